@@ -1,0 +1,63 @@
+"""DuckDB, set up the same way everywhere: one thread, bounded memory, no downloads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import duckdb
+
+from .options import Options
+
+Database: TypeAlias = duckdb.DuckDBPyConnection
+
+PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"
+
+
+def connect(scratch: Path, options: Options | None = None) -> Database:
+    """An in-memory database that spills into `scratch`, which the caller removes."""
+    return duckdb.connect(
+        config={
+            "threads": 1,
+            "memory_limit": f"{(options or Options()).engine_memory}B",
+            "temp_directory": str(scratch / "spill"),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            # Otherwise a table name that is not found is looked up among Python's variables.
+            "python_enable_replacements": False,
+        }
+    )
+
+
+def literal(text: str | Path) -> str:
+    """Text as an SQL string."""
+    return "'" + str(text).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def path_list(paths: Iterable[Path]) -> str:
+    """Our own files as the argument of a `read_*` function, which would expand wildcards."""
+    return "[" + ", ".join(literal(re.sub(r"([*?\[])", r"[\1]", str(p))) for p in paths) + "]"
+
+
+def read_parquet(paths: Iterable[Path]) -> str:
+    # A state directory named like `a=b` must not become a column.
+    return f"read_parquet({path_list(paths)}, union_by_name=true, hive_partitioning=false)"
+
+
+def fetch_rows(db: Database, query: str) -> list[dict[str, Any]]:
+    """Run a query whose answer is small."""
+    cursor = db.execute(query)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
+def fetch_value(db: Database, query: str) -> Any:
+    """The first cell of a query's answer, or None if it has no row."""
+    rows = db.execute(query).fetchall()
+    return rows[0][0] if rows else None

@@ -1,0 +1,5 @@
+from ..workspace import Workspace
+
+
+def diagnose(work: Workspace) -> None:
+    pass

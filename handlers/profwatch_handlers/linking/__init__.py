@@ -1,0 +1,5 @@
+from ..workspace import Workspace
+
+
+def link(work: Workspace) -> None:
+    pass

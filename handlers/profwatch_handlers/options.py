@@ -1,0 +1,38 @@
+"""What a caller may tune about parsing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+MB = 1_000_000
+GB = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Bounds on input, set above what real profiles need. Past one comes `over_limit`."""
+
+    file_size: int = 100 * GB
+    decompressed_size: int = 200 * GB
+    event_size: int = 16 * MB
+    nesting: int = 64
+    directory_depth: int = 32
+
+
+@dataclass(frozen=True)
+class Options:
+    limits: Limits = Limits()
+    #: Cores that one profile may keep busy.
+    cores: int = 1
+    #: What one DuckDB instance may hold before it spills to disk.
+    engine_memory: int = 160 * MB
+    #: JSON bytes of the automatic timeline, before compression.
+    timeline_size: int = 400 * MB
+    #: `auto` prefers the vendor's export to raw data; the others force one.
+    source: Literal["auto", "export", "raw"] = "auto"
+    #: CANN's `msprof`: a path, `auto` to look for it, or `off`.
+    msprof: str = "auto"
+    msprof_timeout: float = 3600.0
+    #: Absolute directories that are never input, such as the caller's own state.
+    ignored: tuple[str, ...] = ()

@@ -1,0 +1,194 @@
+"""One profile, from its files to a finished result folder: read, link, summarise, timeline."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import engine, formats, outcome
+from .description import describe, write_summary
+from .files import InputChanged, Inventory
+from .findings import diagnose
+from .gathering import Gathering
+from .layout import Found, recognise, take_inventory
+from .linking import link
+from .manifest import MANIFEST, BadManifest, Manifest, checksum
+from .options import Options
+from .processes import PROCESSES, processes_query
+from .sources import Aspect
+from .store import Stored, create_views
+from .summaries import summarise
+from .timeline import write_automatic_timeline
+from .workspace import Workspace
+from .writer import TableWriter
+
+
+@dataclass(frozen=True)
+class Progress:
+    #: `read`, `summarise` or `timeline`.
+    stage: str
+    done_bytes: int
+    total_bytes: int
+
+
+def build_result(
+    profile: Path,
+    folder: Path,
+    *,
+    previous: Path | None = None,
+    cache: Path | None = None,
+    options: Options | None = None,
+    progress: Callable[[Progress], None] = lambda progress: None,
+) -> Manifest:
+    """Parse the profile at a resolved path into `folder`, which must not exist yet.
+
+    Sources that are unchanged since the result in `previous` are not read. `cache` holds finished
+    pieces, so that a killed attempt can resume; the caller removes it. Bad input becomes problems
+    in the manifest. `InputChanged` means that the profile changed meanwhile and needs a new round.
+    """
+    options = options or Options()
+    found = _found(profile)
+    inventory = take_inventory(found, options)
+    manifest = Manifest(found.kind, str(profile), "failed", stamp=inventory.stamp)
+    manifest.readers, manifest.source_bytes = formats.signature(options), inventory.size
+    done = 0
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done = min(done + size, manifest.source_bytes)
+        progress(Progress("read", done, manifest.source_bytes))
+
+    folder.mkdir(parents=True)
+    with _scratch(folder / "scratch") as scratch, closing(engine.connect(scratch, options)) as db:
+        cache = cache or scratch / "cache"
+        cache.mkdir(parents=True, exist_ok=True)
+        gathering = Gathering(
+            db,
+            inventory,
+            folder,
+            previous=_load(previous),
+            cache=cache,
+            scratch=scratch,
+            options=options,
+            advance=advance,
+        )
+        gathering.read_all()
+        _check_unchanged(found, inventory, options, gathering)
+        (folder / "derived").mkdir()
+        work = Workspace(folder, manifest, options, TableWriter(db, folder / "derived", scratch))
+        _collect(work, gathering, inventory)
+        if any(manifest.tables.values()):
+            progress(Progress("summarise", inventory.size, inventory.size))
+            _analyse(work)
+            progress(Progress("timeline", inventory.size, inventory.size))
+            write_automatic_timeline(work)
+        manifest.problems = list(dict.fromkeys([*manifest.problems, *work.out.problems]))
+    manifest.result = outcome.decide(manifest, inventory)
+    if manifest.usable:
+        write_summary(manifest, folder)
+    _seal(manifest, folder)
+    return manifest
+
+
+def read_early(profile: Path, cache: Path, options: Options | None = None) -> None:
+    """Decode into `cache` what a running capture has closed, so that little is left at its end."""
+    options = options or Options()
+    inventory = take_inventory(_found(profile), options)
+    cache.mkdir(parents=True, exist_ok=True)
+    with _scratch(cache / "scratch") as scratch, closing(engine.connect(scratch, options)) as db:
+        Gathering(
+            db,
+            inventory,
+            scratch,
+            previous=None,
+            cache=cache,
+            scratch=scratch,
+            options=options,
+            advance=lambda size: None,
+        ).read_early()
+
+
+def _found(profile: Path) -> Found:
+    kind = recognise(profile)
+    if kind is None:
+        raise InputChanged(f"{profile} is not a profile")
+    return Found(profile, kind)
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    folder.mkdir(exist_ok=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _load(previous: Path | None) -> Stored | None:
+    try:
+        return Stored.load(previous) if previous else None
+    except (FileNotFoundError, BadManifest):  # it only saves work: read everything instead
+        return None
+
+
+def _check_unchanged(found: Found, before: Inventory, options: Options, read: Gathering) -> None:
+    """A file that was written while we read it may have given a mix of two versions."""
+    try:
+        now = set(take_inventory(found, options).files)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputChanged(str(found.path)) from error
+    for file in before.files:
+        if read.files[file.path].reader and file not in now:
+            raise InputChanged(file.path)
+
+
+def _collect(work: Workspace, gathering: Gathering, inventory: Inventory) -> None:
+    manifest = work.manifest
+    manifest.parts = gathering.parts
+    manifest.files = sorted(gathering.files.values(), key=lambda file: file.path)
+    manifest.problems = [*inventory.problems, *gathering.problems]
+    for part in gathering.parts:
+        manifest.problems += part.problems
+        manifest.event_count += part.counts.get("events", 0)
+        _merge(manifest.metadata, part.metadata)
+        for table, names in part.files.items():
+            manifest.tables.setdefault(table, []).extend(f"parts/{part.key}/{n}" for n in names)
+        for aspect in part.delivered:
+            readers = work.sources.setdefault(Aspect(aspect), [])
+            readers += [] if part.reader in readers else [part.reader]
+    manifest.problems += outcome.missing_data(inventory, work.sources)
+    manifest.metadata["sources"] = {str(aspect): names for aspect, names in work.sources.items()}
+    manifest.host, manifest.rank = manifest.metadata.get("host"), manifest.metadata.get("rank")
+
+
+def _merge(into: dict[str, Any], more: dict[str, Any]) -> None:
+    for key, value in more.items():
+        if isinstance(value, dict) and isinstance(into.get(key, {}), dict):
+            _merge(into.setdefault(key, {}), value)
+        elif into.get(key) is None:
+            into[key] = value
+
+
+def _analyse(work: Workspace) -> None:
+    tables = work.manifest.tables
+    create_views(work.db, {t: [work.folder / name for name in tables[t]] for t in tables})
+    work.add(PROCESSES, processes_query())
+    link(work)
+    describe(work)
+    summarise(work)
+    diagnose(work)
+
+
+def _seal(manifest: Manifest, folder: Path) -> None:
+    said = [[part.key for part in manifest.parts], manifest.kind, manifest.result]
+    content = json.dumps([said, manifest.problems, manifest.rows, manifest.metadata], default=vars)
+    manifest.digest = hashlib.sha256(f"{formats.ANALYSIS_VERSION}{content}".encode()).hexdigest()
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST)
+    manifest.checksums = {str(path.relative_to(folder)): checksum(path) for path in files}
+    manifest.save(folder)

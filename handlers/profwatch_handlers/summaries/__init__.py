@@ -1,0 +1,7 @@
+from ..workspace import Workspace
+
+DERIVED_TABLES = ()
+
+
+def summarise(work: Workspace) -> None:
+    pass
