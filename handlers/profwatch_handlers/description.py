@@ -1,15 +1,26 @@
-"""A profile's time span, and its `summary.json`."""
+"""A profile's identity and time span, and its `summary.json`."""
 
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
+from typing import Any
 
 from . import tables
 from .engine import fetch_rows
 from .manifest import Artifact, Manifest
+from .problems import Code
 from .workspace import Workspace
 
+HOST_FROM_NAME = Code(
+    "host_from_name", "info", "No file names the host, so it is taken from the directory's name."
+)
+
+#: The frameworks' default name. A worker name given by the user replaces the host in it.
+_DIRECTORY = re.compile(
+    r"(?!(?:rank|worker)[-_]?\d*_)([A-Za-z0-9][\w.-]*)_\d+_\d{14,17}_ascend_(pt|ms)"
+)
 #: The year 2001. No counter that starts at boot gets this far.
 _EPOCH_FROM_NS = 10**18
 
@@ -19,6 +30,29 @@ _SPANS = (
     (tables.REPORTED_COMM, "start_ns", "start_ns + coalesce(elapse_ns, 0)", "true"),
     (tables.MEMORY, "ts_ns", "ts_ns", "true"),
 )
+
+
+def merge_metadata(into: dict[str, Any], more: dict[str, Any]) -> None:
+    """What is there already came from the better source, and stays."""
+    for key, value in more.items():
+        if key == "devices" and into.get(key) and isinstance(value, list):
+            into[key] = sorted({*into[key], *value})
+        elif isinstance(value, dict) and isinstance(into.get(key, {}), dict):
+            merge_metadata(into.setdefault(key, {}), value)
+        elif into.get(key) is None:
+            into[key] = value
+
+
+def identify(manifest: Manifest) -> None:
+    """Set `host` and `rank` from the metadata."""
+    manifest.host, manifest.rank = manifest.metadata.get("host"), manifest.metadata.get("rank")
+    if manifest.host is None and (named := _DIRECTORY.fullmatch(Path(manifest.path).name)):
+        manifest.host = manifest.metadata["host"] = named[1]
+        message = (
+            f"The host {named[1]} is taken from the directory's name. If that is a worker name, "
+            "keep PROF_*/host/info.json with the profile."
+        )
+        manifest.problems.append(HOST_FROM_NAME(message))
 
 
 def describe(work: Workspace) -> None:

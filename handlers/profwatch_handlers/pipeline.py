@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from . import engine, formats, outcome
-from .description import describe, write_summary
+from .description import describe, identify, merge_metadata, write_summary
 from .files import InputChanged, Inventory
 from .findings import diagnose
 from .gathering import Gathering
@@ -156,7 +155,7 @@ def _collect(work: Workspace, gathering: Gathering, inventory: Inventory) -> Non
     for part in gathering.parts:
         manifest.problems += part.problems
         manifest.event_count += part.counts.get("events", 0)
-        _merge(manifest.metadata, part.metadata)
+        merge_metadata(manifest.metadata, part.metadata)
         for table, names in part.files.items():
             manifest.tables.setdefault(table, []).extend(f"parts/{part.key}/{n}" for n in names)
         for aspect in part.delivered:
@@ -164,15 +163,7 @@ def _collect(work: Workspace, gathering: Gathering, inventory: Inventory) -> Non
             readers += [] if part.reader in readers else [part.reader]
     manifest.problems += outcome.missing_data(inventory, work.sources)
     manifest.metadata["sources"] = {str(aspect): names for aspect, names in work.sources.items()}
-    manifest.host, manifest.rank = manifest.metadata.get("host"), manifest.metadata.get("rank")
-
-
-def _merge(into: dict[str, Any], more: dict[str, Any]) -> None:
-    for key, value in more.items():
-        if isinstance(value, dict) and isinstance(into.get(key, {}), dict):
-            _merge(into.setdefault(key, {}), value)
-        elif into.get(key) is None:
-            into[key] = value
+    identify(manifest)
 
 
 def _analyse(work: Workspace) -> None:

@@ -1,3 +1,31 @@
-from ...sources import Format
+"""The small files that say who took a capture, and with which settings."""
 
-FORMATS: tuple[Format, ...] = ()
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...files import Inventory
+from ...layout.kinds import PROFILER_INFO
+from ...sources import Format, Source, Tier
+
+_SIDE = r"([^/]+/)?(host|device_\d+)/"
+
+
+def _each(pattern: str) -> Callable[[Inventory], list[Source]]:
+    def select(inventory: Inventory) -> list[Source]:
+        return [Source((file,)) for file in inventory.matching(pattern)]
+
+    return select
+
+
+def _format(name: str, pattern: str, reader: str) -> Format:
+    return Format(name, 1, Tier.FRAMEWORK_EXPORT, _each(pattern), f"{__name__}.{reader}")
+
+
+FORMATS = (
+    _format("profiler_info", PROFILER_INFO, "framework:read_info"),
+    _format("profiler_metadata", r"profiler_metadata(_\d+)?\.json", "framework:read_metadata"),
+    _format("cann_info", _SIDE + r"info\.json(\.\d+)?", "cann:read_info"),
+    _format("cann_start_end", _SIDE + r"(start|end)_info(\.\d+)?", "cann:read_start_or_end"),
+    _format("cann_settings", _SIDE + r"sample\.json", "cann:read_settings"),
+)
