@@ -1,0 +1,26 @@
+"""Writes profiles of a simulated training job, for the demo, the tests and the benchmarks.
+
+    truth = write_job(Job(ranks=8, faults=(SlowRank(5),)), root)
+
+Everything written says `"synthetic": true` in its `profiler_metadata.json`.
+"""
+
+from .job import FrequencyDrop, HeavyStage, HostBound, Job, SlowDataLoader, SlowLink, SlowRank
+from .torch_text import write_job, write_rank, writing
+from .truth import OpTruth, RankTruth, StepTruth
+
+__all__ = [
+    "FrequencyDrop",
+    "HeavyStage",
+    "HostBound",
+    "Job",
+    "OpTruth",
+    "RankTruth",
+    "SlowDataLoader",
+    "SlowLink",
+    "SlowRank",
+    "StepTruth",
+    "write_job",
+    "write_rank",
+    "writing",
+]
