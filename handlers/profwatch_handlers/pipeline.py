@@ -169,7 +169,7 @@ def _collect(work: Workspace, gathering: Gathering, inventory: Inventory) -> Non
 def _analyse(work: Workspace) -> None:
     tables = work.manifest.tables
     create_views(work.db, {t: [work.folder / name for name in tables[t]] for t in tables})
-    work.add(PROCESSES, processes_query())
+    work.add(PROCESSES, processes_query("(FROM events UNION ALL FROM added_events)"))
     link(work)
     describe(work)
     summarise(work)

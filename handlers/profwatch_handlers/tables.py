@@ -14,6 +14,10 @@ class Table:
     #: Whether a writer may add columns of its own.
     open_ended: bool = False
 
+    def extended(self, spec: str) -> Table:
+        """The same table with further columns, given as for `columns`."""
+        return Table(self.name, self.meaning, self.columns | columns(spec))
+
 
 def columns(spec: str) -> dict[str, str]:
     """Parse `a b:VARCHAR c:DOUBLE`. A column without a type is BIGINT."""
@@ -67,6 +71,14 @@ ALLOCATIONS = Table(
     "One row for each block that an operator allocated.",
     columns("device name:VARCHAR bytes allocated_ns released_ns"),
 )
+BLOCK_COUNTERS = Table(
+    "block_counters",
+    "The counters of `msprof op`, for each block of a kernel. `metrics` is the vendor's table.",
+    columns(
+        "device kernel:VARCHAR task_id metrics:VARCHAR block_id sub_block_id:VARCHAR "
+        "counter:VARCHAR value:DOUBLE"
+    ),
+)
 REPORTED_STEPS = Table(
     "reported_steps",
     "The vendor's own step breakdown.",
@@ -116,6 +128,7 @@ TABLES = (
     STEP_MARKS,
     MEMORY,
     ALLOCATIONS,
+    BLOCK_COUNTERS,
     REPORTED_STEPS,
     REPORTED_OPS,
     REPORTED_APIS,

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from typing import Any
 from .engine import PARQUET, Database, fetch_value, identifier, literal, path_list
 from .options import MB
 from .problems import Problem
-from .tables import Table
+from .store import relation
+from .tables import Table, columns
 
 _BATCH_BYTES = 8 * MB
 
@@ -67,6 +69,14 @@ class TableWriter:
         finally:  # the rows before a fault in the input are whole, so keep them
             total += self._write_lines(table, batch)
         return total
+
+    def stage(self, spec: str, rows: Iterable[Mapping[str, Any]]) -> str:
+        """SQL for rows that are only needed for a join. `spec` is as for `tables.columns`."""
+        table = Table("staged", "", columns(spec))
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        staging = TableWriter(self.db, folder, folder)
+        staging.write_rows(table, rows)
+        return relation(table, [folder / name for name in staging.files.get(table.name, [])])
 
     def adopt(self, table: Table, parquet: Path, rows: int) -> int:
         """Add a finished Parquet file that has exactly the table's columns, by a hard link."""
