@@ -1,0 +1,74 @@
+# Days without a profile are normal, so no alert asks for recent successes.
+# The cases for `promtool test rules` are in tests/deploy/alerts.test.yml.
+
+groups:
+  - name: profwatch
+    rules:
+      - alert: ProfwatchDown
+        expr: up{job="profwatch"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "profwatch does not answer. See journalctl -u profwatch."
+
+      - alert: ProfwatchRootDown
+        expr: profwatch_root_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.root }} is missing or unreadable. Run profwatch doctor."
+
+      - alert: ProfwatchSweepsStopped
+        expr: time() - profwatch_last_sweep_timestamp_seconds > 3600 and profwatch_root_up == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.root }} has not been swept for an hour. Look for a hung mount."
+
+      - alert: ProfwatchQueueStuck
+        expr: profwatch_queue_oldest_age_seconds > 3600 unless profwatch_paused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A profile has waited for over an hour. See profwatch status."
+
+      - alert: ProfwatchParsesFailing
+        expr: |
+          sum without (kind, result) (increase(profwatch_parses_total{result="failed"}[1h])) >= 3
+          and
+            sum without (kind, result) (increase(profwatch_parses_total{result="failed"}[1h]))
+          / sum without (kind, result) (increase(profwatch_parses_total[1h])) > 0.25
+        labels: {severity: warning}
+        annotations:
+          summary: "Over a quarter of parses fail. See profwatch list --status failed."
+
+      - alert: ProfwatchEventsLost
+        expr: increase(profwatch_events_lost_total[1h]) >= 3
+        labels: {severity: info}
+        annotations:
+          summary: "File events are lost, so profiles are found late. Run profwatch doctor."
+
+      - alert: ProfwatchRootFillingDisk
+        # Profiles are growing, and at this rate their file system is full within six hours.
+        expr: |
+          profwatch_root_free_bytes / profwatch_root_capacity_bytes < 0.2
+          and predict_linear(profwatch_root_free_bytes[1h], 6 * 3600) < 0
+          and delta(profwatch_root_bytes[1h]) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Profiles under {{ $labels.root }} are filling the disk. Stop profiling or delete some."
+
+      - alert: ProfwatchStateSpaceLow
+        expr: profwatch_state_free_bytes < 5e9 unless profwatch_paused == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Less than 5 GB is left for results. Run profwatch prune."
+
+      - alert: ProfwatchPaused
+        expr: profwatch_paused == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nothing is parsed because the state's disk is full. Run profwatch prune."
