@@ -84,6 +84,10 @@ class Step:
     kernels: list[Kernel] = field(default_factory=list)
     collectives: list[Collective] = field(default_factory=list)
 
+    @property
+    def tasks(self) -> list[Kernel | Collective]:
+        return [*self.kernels, *self.collectives]
+
 
 class _Arrival(NamedTuple):
     group: Group

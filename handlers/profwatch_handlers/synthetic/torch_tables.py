@@ -61,7 +61,7 @@ def _kernel_details(job: Job, truth: RankTruth) -> Rows:
     yield _KERNEL_HEADER
     previous_end, mhz = None, job.mhz(truth.rank)
     for step in steps(job, truth.rank):
-        for task in sorted((*step.kernels, *step.collectives), key=lambda task: task.start):
+        for task in sorted(step.tasks, key=lambda task: task.start):
             wait = max(0, task.start - (previous_end or task.start))
             previous_end = task.end
             row: list[object] = [step.number, truth.device, NONE]
@@ -108,7 +108,7 @@ def _api_statistic(job: Job, truth: RankTruth) -> Rows:
     )
     sums: dict[tuple[str, str], tuple[int, int, int, int, int]] = {}
     for step in steps(job, truth.rank):
-        calls = [c for task in (*step.kernels, *step.collectives) for c in launch_calls(task.call)]
+        calls = [c for task in step.tasks for c in launch_calls(task.call)]
         for level, name, start, end in (*calls, synchronization(step)):
             ns = end - start
             n, total, squares, least, most = sums.get((level, name), (0, 0, 0, ns, ns))

@@ -84,7 +84,7 @@ class Trace:
             if idle_since:
                 yield _slice(self.overlap, 3, "Free", idle_since, step.kernels[0].start, {})
             yield from self._overlap(step)
-            idle_since = max(task.end for task in (*step.kernels, *step.collectives))
+            idle_since = max(task.end for task in step.tasks)
             mhz = {"MHz": self.job.mhz(self.rank)}
             for time in (step.start, step.end):
                 yield self._counter(self.frequency, "AI Core Freq", time, mhz)
