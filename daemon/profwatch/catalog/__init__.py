@@ -1,0 +1,36 @@
+"""The SQLite catalog. What is exported here only reads; `writing` and `commit` are the writer's."""
+
+from .database import Catalog, DamagedCatalog, NoCatalog, Row, open_catalog, timestamp
+from .targets import (
+    PENDING,
+    PUBLIC_COLUMNS,
+    STATUSES,
+    NotCatalogued,
+    Target,
+    path_of,
+    resolve_target,
+    result_folder,
+    stored,
+    stored_results,
+    under,
+)
+
+__all__ = [
+    "PENDING",
+    "PUBLIC_COLUMNS",
+    "STATUSES",
+    "Catalog",
+    "DamagedCatalog",
+    "NoCatalog",
+    "NotCatalogued",
+    "Row",
+    "Target",
+    "open_catalog",
+    "path_of",
+    "resolve_target",
+    "result_folder",
+    "stored",
+    "stored_results",
+    "timestamp",
+    "under",
+]

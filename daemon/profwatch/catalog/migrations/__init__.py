@@ -1,0 +1,12 @@
+"""The catalog's schema, as migrations in the order in which they apply.
+
+Each is a module with `SQL`, in the syntax of SQLite 3.31. Append new ones; never change one that
+has been released. A table with a `profile_id` should cascade from `profiles`.
+"""
+
+from . import profiles, summaries
+
+MIGRATIONS: dict[str, str] = {
+    "profiles": profiles.SQL,
+    "summaries": summaries.SQL,
+}

@@ -1,0 +1,150 @@
+"""From what a user names to catalog rows, and from rows to stored results."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import ProfwatchError, UsageError
+from ..text import storable
+from .database import Catalog, Row
+
+if TYPE_CHECKING:
+    from profwatch_handlers.store import Stored
+
+PENDING = ("collecting", "queued", "parsing")
+STATUSES = (*PENDING, "done", "partial", "unsupported", "failed")
+#: The columns of `profiles` that are shown to users. The others are the service's bookkeeping.
+PUBLIC_COLUMNS = (
+    *("id", "uid", "origin", "root", "labels", "path", "kind", "status", "waiting_for", "result"),
+    *("host", "rank", "job_id", "clock", "started_ns", "ended_ns", "event_count", "source_bytes"),
+    *("seen_at", "parsed_at", "revision", "present", "metadata"),
+)
+
+
+class NotCatalogued(ProfwatchError):
+    """The catalog has no such profile or job."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """One profile, or a job with its profiles in the order of their ranks."""
+
+    profiles: list[Row]
+    job: Row | None = None
+
+
+def under(path: Path) -> tuple[str, list[Any]]:
+    """A condition on `profiles`, with its parameters: at or under a resolved path."""
+    text = storable(path).rstrip("/")
+    return "(path = ? OR (path >= ? AND path < ?))", [text, f"{text}/", f"{text}0"]
+
+
+def path_of(profile: Row) -> Path:
+    """The exact path, also where the `path` column has had to escape bytes."""
+    return Path(os.fsdecode(profile["raw_path"] or profile["path"]))
+
+
+def resolve_target(catalog: Catalog, text: str) -> Target:
+    """A profile's id or path, `job:ID`, or a directory that holds one profile or one job."""
+    if re.fullmatch(r"[0-9]{1,18}", text):
+        if profile := catalog.profile(int(text)):
+            return Target([profile])
+        hint = f" For the directory of that name, write ./{text}." if os.path.exists(text) else ""
+        raise NotCatalogued(f"There is no profile {text}. `profwatch list` shows them.{hint}")
+    if text.startswith("job:") and not os.path.exists(text):
+        if not re.fullmatch(r"[0-9]{1,18}", text[4:]):
+            raise UsageError(f"{text} is not a job: write its id, as in job:7.")
+        return _job(catalog, int(text[4:]))
+    path = Path(os.path.realpath(text))
+    if profile := _at(catalog, path):
+        return Target([profile])
+    condition, parameters = under(path)
+    inside = catalog.rows(
+        f"SELECT id, job_id FROM profiles WHERE {condition} AND present ORDER BY id", parameters
+    )
+    jobs = {row["job_id"] for row in inside}
+    if len(inside) == 1:
+        return resolve_target(catalog, str(inside[0]["id"]))
+    if len(jobs) == 1 and None not in jobs:
+        return _job(catalog, jobs.pop())
+    if inside:
+        ids = ", ".join(str(row["id"]) for row in inside[:8]) + (", …" if inside[8:] else "")
+        raise UsageError(f"{path} holds {len(inside)} profiles ({ids}). Name one, or a job.")
+    if owner := owner_row(catalog, path):
+        return Target([owner])
+    raise NotCatalogued(f"No profile is catalogued at {path}. `profwatch scan` adds it.")
+
+
+def owner_row(catalog: Catalog, path: Path, origin: str | None = None) -> Row | None:
+    """The present profile of which a path further down is a part."""
+    from profwatch_handlers.layout import belongs
+
+    for inner in (path, *path.parents[:-1]):
+        for row in catalog.rows(
+            "SELECT * FROM profiles WHERE raw_path = ? AND present", [os.fsencode(inner.parent)]
+        ):
+            is_loose = inner == path and path.suffix == ".db"
+            if origin in (None, row["origin"]) and (is_loose or belongs(row["kind"], inner.name)):
+                return row
+    return None
+
+
+def result_folder(catalog: Catalog, profile: Row) -> Path:
+    """The folder of a profile's usable result. Says why if there is none."""
+    if profile["result"] in ("done", "partial") and profile["folder"]:
+        return catalog.state.path / str(profile["folder"])
+    name = f"Profile {profile['id']}"
+    if profile["status"] in PENDING:
+        raise ProfwatchError(
+            f"{name} is still {profile['status']}. `profwatch wait {profile['path']}` waits for it."
+        )
+    raise ProfwatchError(
+        f"{name} is {profile['status']} and has no data. `profwatch show {profile['id']}` says why."
+    )
+
+
+def stored(catalog: Catalog, profile: Row) -> Stored:
+    """A profile's tables. Imports DuckDB, so the daemon passes `result_folder` to a worker."""
+    from profwatch_handlers.manifest import BadManifest
+    from profwatch_handlers.store import Stored
+
+    try:
+        return Stored.load(result_folder(catalog, profile), profile["id"])
+    except PermissionError as error:
+        raise catalog.state.denied(error) from error
+    except (FileNotFoundError, BadManifest) as error:
+        now = catalog.profile(profile["id"])
+        if now and now["folder"] != profile["folder"]:  # a new revision has just replaced it
+            return stored(catalog, now)
+        raise ProfwatchError(
+            f"The result of profile {profile['id']} cannot be read ({error}). "
+            f"`profwatch retry {profile['id']}` makes it again."
+        ) from error
+
+
+def stored_results(catalog: Catalog, target: Target) -> list[Stored]:
+    """A job's ranks that have no usable result are left out."""
+    usable = [row for row in target.profiles if row["result"] in ("done", "partial")]
+    return [stored(catalog, row) for row in usable or target.profiles[:1]]
+
+
+def _at(catalog: Catalog, path: Path) -> Row | None:
+    query = "SELECT * FROM profiles WHERE path = ? ORDER BY present DESC, id DESC"
+    found = catalog.rows(query, [storable(path)])
+    present = [row for row in found if row["present"]]
+    if len(present) > 1:
+        choices = ", ".join(f"{row['id']} from {row['origin']}" for row in present[:8])
+        raise UsageError(f"Several hosts have a profile at {path} ({choices}). Name one by its id.")
+    return found[0] if found else None
+
+
+def _job(catalog: Catalog, job_id: int) -> Target:
+    job = catalog.row("SELECT * FROM jobs WHERE id = ?", [job_id])
+    if job is None:
+        raise NotCatalogued(f"There is no job {job_id}. `profwatch jobs` shows them.")
+    query = "SELECT * FROM profiles WHERE job_id = ? ORDER BY rank IS NULL, rank, id"
+    return Target(catalog.rows(query, [job_id]), job)

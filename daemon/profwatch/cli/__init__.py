@@ -1,0 +1,71 @@
+"""The `profwatch` program: finds the commands, and turns expected errors into exit codes."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import pkgutil
+import sqlite3
+import sys
+from typing import NoReturn
+
+import click
+
+from .. import __version__
+from ..errors import ProfwatchError
+from ..text import printable
+from . import commands
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(m.name.replace("_", "-") for m in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        names = self.list_commands(ctx)
+        if cmd_name not in names:
+            if ctx.resilient_parsing:
+                return None
+            import difflib
+
+            near = "".join(
+                f" Did you mean {n}?" for n in difflib.get_close_matches(cmd_name, names, 1)
+            )
+            ctx.fail(f"No such command {cmd_name!r}.{near}")
+        module = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
+        command.name = cmd_name
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="profwatch")
+def profwatch() -> None:
+    """Turns Ascend NPU profiles into a catalog, timelines and metrics.
+
+    \b
+      profwatch serve /data/profiles     watch a directory
+      profwatch scan ./result            or parse one now
+      profwatch list                     see what was found
+      profwatch show 1                   and look at one profile
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        profwatch(prog_name="profwatch")
+    except ProfwatchError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _fail(f"{where}{error.strerror or error}.", 1)
+    except sqlite3.DatabaseError as error:
+        _fail(f"The catalog cannot be used: {error}. `profwatch doctor` checks it.", 1)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    click.echo("profwatch: " + "\n  ".join(map(printable, message.split("\n"))), err=True)
+    sys.exit(code)

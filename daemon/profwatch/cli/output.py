@@ -1,0 +1,141 @@
+"""Prints rows as a table, JSON or CSV. Text from a profile stays text in each."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import json
+import math
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from ..text import printable, storable
+
+Rows = Iterable[Mapping[str, Any]]
+
+#: The catalog's columns that hold JSON as text.
+JSON_COLUMNS = ("labels", "metadata", "evidence", "missing_ranks")
+#: A table's columns are as wide as the widest of so many rows; later rows are streamed.
+_MEASURED = 2000
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+
+
+def print_rows(
+    rows: Rows, format: str = "table", columns: Sequence[str] | None = None, empty: str = ""
+) -> None:
+    """Stream rows to standard output.
+
+    `columns` picks and orders them, and heads a CSV with no rows. `empty` is said on standard
+    error in place of a table with no rows.
+    """
+    rest = iter(rows)
+    head = list(itertools.islice(rest, _MEASURED))
+    names = list(columns or (head[0] if head else ()))
+    cells = ([row.get(name) for name in names] for row in itertools.chain(head, rest))
+    if format == "json":
+        _print_json(names, cells)
+    elif format == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        for row in itertools.chain([names] if names else [], cells):
+            writer.writerow([spreadsheet_cell(value) for value in row])
+    elif head:
+        _print_table(names, cells)
+    elif empty:
+        print(empty, file=sys.stderr)
+
+
+def decoded(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A catalog row with its JSON columns as objects, for nesting in JSON output."""
+    return {
+        name: json.loads(value) if name in JSON_COLUMNS and isinstance(value, str) else value
+        for name, value in row.items()
+    }
+
+
+def spreadsheet_cell(value: Any) -> str:
+    """A leading quote keeps a spreadsheet from taking a name for a formula."""
+    if value is None:
+        return ""
+    text = "\n".join(map(printable, _text(value).split("\n")))
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula and isinstance(value, str) else text
+
+
+def human_size(count: float | None) -> str:
+    if count is None:
+        return "-"
+    power = min(4, int(math.log10(max(count, 1))) // 3)
+    return f"{count / 1000**power:.1f} {' kMGT'[power]}B" if power else f"{count:.0f} B"
+
+
+def human_duration(ns: int | None) -> str:
+    if ns is None:
+        return "-"
+    for unit, size in (("s", 10**9), ("ms", 10**6), ("µs", 10**3)):
+        if abs(ns) >= size:
+            return f"{ns / size:,.2f} {unit}"
+    return f"{ns} ns"
+
+
+def _print_json(names: list[str], rows: Iterable[list[Any]]) -> None:
+    opening = "["
+    for row in rows:
+        item = json.dumps(dict(zip(names, map(_plain, row), strict=True)))
+        sys.stdout.write(f"{opening}\n{item}")
+        opening = ","
+    print("[]" if opening == "[" else "\n]")
+
+
+def _plain(value: Any) -> Any:
+    """What strict JSON can hold."""
+    if isinstance(value, Mapping):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else storable(_text(value))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Mapping | list | tuple):
+        return json.dumps(_plain(value), ensure_ascii=False)
+    return str(value)
+
+
+def _print_table(names: list[str], rows: Iterable[list[Any]]) -> None:
+    rest = iter(rows)
+    head = list(itertools.islice(rest, _MEASURED))
+    widths = [max(_width(_shown(v)) for v in column) for column in zip(names, *head, strict=True)]
+    right = [all(map(_is_quantity, column)) for column in zip(*head, strict=True)]
+    for row in itertools.chain([names], head, rest):
+        line = []
+        for value, width, to_right in zip(row, widths, right, strict=True):
+            text = _shown(value)
+            padding = " " * (width - _width(text))
+            line.append(padding + text if to_right else text + padding)
+        print("  ".join(line).rstrip())
+
+
+def _is_quantity(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"-|[-+]?[\d,.]+ ?(%|[nµm]?s|[kMGT]?B)?", value))
+    return value is None or isinstance(value, int | float | Decimal)
+
+
+def _shown(value: Any) -> str:
+    return "-" if value is None else printable(_text(value))
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)

@@ -1,0 +1,70 @@
+"""Reads the settings: flags beat PROFWATCH_* variables, which beat the file."""
+
+from __future__ import annotations
+
+import codecs
+import dataclasses
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import UsageError
+from .fields import Builder, Given, keys
+from .model import Settings
+
+SYSTEM_FILE = Path("/etc/profwatch/profwatch.toml")
+_ALIASES = {"http.listen": "PROFWATCH_LISTEN", "http.metrics_listen": "PROFWATCH_METRICS_LISTEN"}
+
+
+def variable(dotted: str) -> str:
+    return "PROFWATCH_" + dotted.replace(".", "_").upper()
+
+
+def load_settings(
+    config: Path | None = None, flags: Mapping[str, object] | None = None
+) -> Settings:
+    """`flags` holds values by dotted name, such as `http.listen`; None means not given."""
+    file = _choose_file(config)
+    names = [name for name, _ in keys(Settings)]
+    repeated = {field.name for field in dataclasses.fields(Settings) if field.metadata.get("many")}
+    given = {}
+    for name in names:
+        for source in (_ALIASES.get(name, ""), variable(name)):
+            if os.environ.get(source) and name.partition(".")[0] not in repeated:
+                given[name] = Given(os.environ[source], source)
+    for name, value in (flags or {}).items():
+        if value is not None:
+            given[name] = Given(value, "--" + name.rpartition(".")[2].replace("_", "-"))
+    settings: Settings = Builder(file, given, names).build(Settings, _read(file) if file else {})
+    return dataclasses.replace(settings, file=file)
+
+
+def _choose_file(config: Path | None) -> Path | None:
+    if named := config or os.environ.get("PROFWATCH_CONFIG"):
+        return Path(os.path.abspath(named))
+    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    candidates = (Path(home, "profwatch", "profwatch.toml"), SYSTEM_FILE)
+    return next((file for file in candidates if os.path.exists(file)), None)
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        remedy = "Name another file with --config"
+        if isinstance(error, PermissionError):
+            remedy += ", or join the group `profwatch`"
+        raise UsageError(f"Cannot read the settings {file}: {error.strerror}. {remedy}.") from error
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "gb18030"):
+        try:
+            return tomllib.loads(content.decode(encoding))
+        except UnicodeDecodeError:
+            continue
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            wide_marks = set(content.decode(encoding)) & set("“”‘’＝，\u3000")
+            hint = f" Look for the typographic {min(wide_marks)!r}." if wide_marks else ""
+            raise UsageError(f"{file} is not valid TOML: {error}.{hint}") from error
+    raise UsageError(f"{file} is neither UTF-8 nor GBK text. Save it as UTF-8.")

@@ -1,0 +1,54 @@
+"""All settings. A new section is a dataclass of `setting`s, and one line in `Settings`."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from profwatch_handlers import options
+
+from . import values
+from .fields import section, sections, setting
+from .parsing import Limits, Parsing, Workers
+from .serving import Http, Log, Storage
+from .watching import Root, Settling, Watching
+
+
+@dataclass(frozen=True)
+class Settings:
+    #: The file that they were read from.
+    file: Path | None = None
+    state: Path | None = setting(
+        None,
+        values.path,
+        "The state directory. Unset: $STATE_DIRECTORY, else $XDG_STATE_HOME/profwatch.",
+    )
+    roots: tuple[Root, ...] = sections(Root)
+    watching: Watching = section(Watching)
+    settling: Settling = section(Settling)
+    workers: Workers = section(Workers)
+    parsing: Parsing = section(Parsing)
+    limits: Limits = section(Limits)
+    http: Http = section(Http)
+    storage: Storage = section(Storage)
+    log: Log = section(Log)
+
+    @property
+    def state_dir(self) -> Path:
+        """The state directory in force, resolved."""
+        service = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
+        home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        return Path(os.path.realpath(self.state or service or Path(home, "profwatch")))
+
+    def options(self, cores: int = 1) -> options.Options:
+        """What the library needs to know. Keys and options are matched by name."""
+        names = [field.name for field in dataclasses.fields(options.Limits)]
+        limits = {name: value for name, value in vars(self.limits).items() if name in names}
+        return options.Options(
+            limits=options.Limits(**limits),
+            cores=cores,
+            ignored=(str(self.state_dir),),
+            **vars(self.parsing),
+        )

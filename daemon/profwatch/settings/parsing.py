@@ -1,0 +1,65 @@
+"""How profiles are parsed, and what that may cost the host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from . import values
+from .fields import setting
+from .values import choice, duration, positive, size, text
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int = setting(
+        0, values.count, "Cores to keep busy. 0 takes those of this process, but at most 4."
+    )
+    small: int = setting(
+        "50MB", size, "A profile up to this size never waits for larger ones to finish."
+    )
+    timeout: float = setting("2h", positive(duration), "A worker that runs longer is stopped.")
+    memory: int = setting("2GB", positive(size), "A worker that holds more is stopped.")
+    attempts: int = setting(
+        3,
+        positive(values.count),
+        "Tries before a parse that crashes or is stopped counts as failed.",
+    )
+    retry_delay: float = setting(
+        "5s", duration, "Wait before the second try. Each later wait is four times as long."
+    )
+    priority: str = setting(
+        "idle",
+        choice("idle", "low", "normal"),
+        "CPU and disk priority of workers: `idle`, `low` or `normal`.",
+    )
+
+
+@dataclass(frozen=True)
+class Parsing:
+    source: Literal["auto", "export", "raw"] = setting(
+        "auto",
+        choice("auto", "export", "raw"),
+        "`auto` prefers the vendor's export to raw data; `export` and `raw` force one.",
+    )
+    msprof: str = setting("auto", text, "CANN's msprof: a path, `auto` to look for it, or `off`.")
+    msprof_timeout: float = setting("1h", positive(duration), "How long msprof may run.")
+    engine_memory: int = setting(
+        "160MB", positive(size), "What a worker's query engine may hold before it spills to disk."
+    )
+    timeline_size: int = setting(
+        "400MB", positive(size), "Most JSON in an automatic timeline, before compression."
+    )
+
+
+@dataclass(frozen=True)
+class Limits:
+    file_size: int = setting("100GB", positive(size), "The largest input file.")
+    decompressed_size: int = setting("200GB", positive(size), "The most that a file may unpack to.")
+    event_size: int = setting("16MB", positive(size), "The largest event, row or metadata file.")
+    nesting: int = setting(64, positive(values.count), "The deepest nesting of JSON.")
+    directory_depth: int = setting(
+        32, positive(values.count), "The deepest directory under a root, and within a profile."
+    )
+    query_time: float = setting("60s", positive(duration), "The longest query made over HTTP.")
+    request_size: int = setting("1MB", positive(size), "The largest body of an HTTP request.")

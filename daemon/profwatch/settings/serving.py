@@ -1,0 +1,37 @@
+"""The daemon's listeners, disk and log."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .fields import setting
+from .values import Address, address, choice, size
+
+
+@dataclass(frozen=True)
+class Http:
+    listen: Address = setting("127.0.0.1:9785", address, "Address of the pages, API and metrics.")
+    metrics_listen: Address | None = setting(
+        None, address, "A second address with only /metrics and /healthz, for a remote Prometheus."
+    )
+
+
+@dataclass(frozen=True)
+class Storage:
+    min_free: int = setting(
+        "500MB", size, "Parsing pauses while the state directory's disk has less free."
+    )
+
+
+@dataclass(frozen=True)
+class Log:
+    level: str = setting(
+        "info",
+        choice("debug", "info", "warning", "error"),
+        "`debug`, `info`, `warning` or `error`.",
+    )
+    format: str = setting(
+        "auto",
+        choice("auto", "text", "journal", "json"),
+        "`text`, `journal`, `json`, or `auto`: `journal` under systemd, else `text`.",
+    )
