@@ -1,0 +1,104 @@
+"""One piece of a CSV file to rows of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from ...engine import Database, identifier, literal
+from ...options import Limits
+from ...tables import Table
+from .damage import Damage
+from .headers import Field, Layout
+from .pieces import Piece, in_memory, try_parquet, write_parquet
+from .rows import NULLS, RowScan, Shape
+
+_TYPES = {"text": "VARCHAR", "number": "DOUBLE"}
+
+
+class CsvConverter:
+    record = "row"
+
+    def __init__(
+        self, shape: Shape, layout: Layout, table: Table, limits: Limits, void: Collection[str]
+    ) -> None:
+        """`void` names the fields whose values cannot be trusted."""
+        self._shape = shape
+        self._layout = layout
+        self._table = table
+        self._limits = limits
+        self._void = void
+
+    def cut(self, data: bytes) -> int:
+        end = data.rfind(b"\n") + 1
+        return end or data.rfind(b"\r") + 1
+
+    def quickly(self, db: Database, piece: Piece, target: Path) -> int | None:
+        shape, data = self._shape, piece.data
+        start = max(0, shape.start - piece.offset)
+        if start >= piece.size or data[piece.size - 1] != ord("\n") or b"\0" in data:
+            return None
+        types = dict.fromkeys(range(len(shape.header)), "VARCHAR")
+        values = {}
+        for field in shape.fields:
+            types[field.position], values[field.name] = _quick(field)
+        keys = [f"c{f.position} IS NULL" for f in shape.fields if f.name in self._layout.required]
+        declared = ", ".join(f"c{position}: '{kind}'" for position, kind in types.items())
+        with in_memory([memoryview(data)[start : piece.size]]) as path:
+            rows = f"""read_csv({path}, auto_detect=false, header=false, columns={{{declared}}},
+                delim={literal(shape.delimiter)}, quote='"', escape='"', nullstr={list(NULLS)},
+                compression='none', hive_partitioning=false, parallel=false,
+                buffer_size={piece.size + 4096}, max_line_size={piece.size + 2048})"""
+            if keys:  # a row of delimiters alone is no row
+                rows += f" WHERE CASE WHEN {' AND '.join(keys)} THEN error('') ELSE true END"
+            return try_parquet(db, self._query(values, rows), target)
+
+    def carefully(
+        self, db: Database, piece: Piece, target: Path, damage: Damage
+    ) -> tuple[int, int]:
+        fields = self._shape.fields
+        scan = RowScan(piece, self._shape, self._limits, damage)
+        keys = [f"c{field.position}" for field in fields]
+        lines = [msgspec.json.encode(dict(zip(keys, row, strict=True))) for row in scan.rows()]
+        if not lines:
+            return 0, scan.used
+        declared = ", ".join(f"c{f.position}: '{_TYPES.get(f.kind, 'BIGINT')}'" for f in fields)
+        with in_memory([b"\n".join(lines)]) as path:
+            rows = f"""read_json({path}, format='newline_delimited', columns={{{declared}}},
+                compression='uncompressed', maximum_object_size={max(map(len, lines)) + 16})"""
+            query = self._query({field.name: f"c{field.position}" for field in fields}, rows)
+            return write_parquet(db, query, target)[0], scan.used
+
+    def _query(self, values: dict[str, str], rows: str) -> str:
+        layout, table = self._layout, self._table
+        inner = {
+            name: f"NULL::{_TYPES.get(c.kind, 'BIGINT')}" for name, c in layout.columns.items()
+        }
+        inner |= {name: sql for name, sql in values.items() if name not in self._void}
+        outer = {}
+        for name, kind in table.columns.items():
+            sql = layout.computed.get(name, identifier(name) if name in inner else "NULL")
+            outer[name] = f"CAST({sql} AS {kind})"
+        further = [name for name in values if name not in layout.columns and name not in outer]
+        outer |= {name: identifier(name) for name in sorted(further)}
+        return f"""
+            SELECT {_aliased(outer)} FROM (SELECT {_aliased(inner)} FROM {rows})
+            WHERE {layout.where}"""
+
+
+def _aliased(columns: dict[str, str]) -> str:
+    return ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())
+
+
+def _quick(field: Field) -> tuple[str, str]:
+    """The type to declare, and SQL for the value."""
+    cell = f"c{field.position}"
+    if field.kind in ("text", "integer", "number"):
+        return _TYPES.get(field.kind, "BIGINT"), cell
+    if field.kind == "size":
+        return "DECIMAL(28,15)", f"({cell} * {field.factor})::BIGINT"
+    places = len(str(field.factor)) - 1
+    digits = 19 if field.kind == "moment" else 18
+    return f"DECIMAL({digits},{places})", f"({cell} * {field.factor})::BIGINT"

@@ -1,0 +1,85 @@
+"""Counts what is wrong with a file, so that each kind is reported once, with offset and loss."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+from ...problems import CUT_SHORT, DAMAGED, OVER_LIMIT, REPAIRED, Code, Problem
+
+AMBIGUOUS = Code("ambiguous", "error", "A value can be read in two ways, so it was left out.")
+ENCODING = Code("encoding", "info", "A file's text is not UTF-8; its encoding was inferred.")
+NO_LINE_END = Code("no_line_end", "info", "A table's last row is complete but has no line end.")
+
+_COPY = "Copy the file again, or run the vendor's analysis again."
+_ORIGINAL = "Use the file as the profiler wrote it."
+_NOTHING = "Nothing needs doing."
+
+
+class Flaw(Enum):
+    """A problem code, the cause, and the remedy."""
+
+    CUT = CUT_SHORT, "The file ends in the middle of its data", _COPY
+    UNCLOSED = CUT_SHORT, "The file ends with no closing bracket, so more may have followed", _COPY
+    GZIP_CUT = CUT_SHORT, "The gzip stream is cut short", _COPY
+    GZIP_BAD = DAMAGED, "The gzip stream is corrupt, and the rest cannot be read", _COPY
+    GARBAGE = DAMAGED, "The data cannot be understood", _COPY
+    NULS = DAMAGED, "A block of NUL bytes, as a crash leaves, stands in place of data", _COPY
+    BAD_VALUE = DAMAGED, "A value that is no number or is out of range became NULL", _COPY
+    RAGGED = DAMAGED, "A row has the wrong number of cells", _COPY
+    TOO_BIG = OVER_LIMIT, "One record is too large", "Raise limits.event_size if it is genuine."
+    TOO_DEEP = OVER_LIMIT, "One record nests too deeply", "Raise limits.nesting if it is genuine."
+    TOO_LONG = (
+        OVER_LIMIT,
+        "The file expands past the limit, and the rest was not read",
+        "Raise limits.decompressed_size if it is genuine.",
+    )
+    SEPARATOR = (
+        AMBIGUOUS,
+        "A number whose comma may be a decimal or a thousands separator became NULL",
+        _ORIGINAL,
+    )
+    UNEVEN = REPAIRED, "A row with too few or too many cells was read from the left", _COPY
+    SECOND_ARRAY = REPAIRED, "A second array follows the first, and was read too", _NOTHING
+    PUNCTUATION = REPAIRED, "A comma or bracket between records is missing or stray", _NOTHING
+    QUOTE = REPAIRED, "A bare quote or backslash in a text was taken literally", _NOTHING
+    NOT_UTF8 = REPAIRED, "Bytes that are not UTF-8 were replaced by U+FFFD", _COPY
+    NOT_FINITE = REPAIRED, "NaN or infinity became null", _NOTHING
+    GBK = ENCODING, "Text that is not UTF-8 was read as GBK", "If names look wrong, save as UTF-8."
+    LINE_END = NO_LINE_END, "The last row has no line end, so its last cell may be cut", _NOTHING
+
+
+#: How much data these took away cannot be known.
+_OPEN_ENDED = (Flaw.NULS, Flaw.GZIP_CUT, Flaw.GZIP_BAD, Flaw.TOO_LONG, Flaw.CUT)
+
+
+@dataclass
+class Damage:
+    #: By `Flaw` name: the first byte offset, the number of places, and the records lost.
+    seen: dict[str, tuple[int, int, int]] = field(default_factory=dict)
+
+    def note(self, flaw: Flaw, offset: int, lost: int = 0, places: int = 1) -> None:
+        first, before, total = self.seen.get(flaw.name, (offset, 0, 0))
+        self.seen[flaw.name] = (min(first, offset), before + places, total + lost)
+
+    def add(self, other: Damage) -> None:
+        for name, (offset, places, lost) in other.seen.items():
+            self.note(Flaw[name], offset, lost, places)
+
+    def problems(self, file: str, record: str, kept: int, decoded: bool) -> list[Problem]:
+        """`record` is `event` or `row`. Offsets in a `decoded` file count its plain UTF-8 text."""
+        found = []
+        for name, (offset, places, lost) in self.seen.items():
+            code, cause, remedy = Flaw[name].value
+            where = f"at byte {offset}" + (" of the decoded text" if decoded else "")
+            if places > 1:
+                where += f" and in {_count(places - 1, 'more place')}"
+            loss = f"{_count(lost, record)} lost"
+            if Flaw[name] in _OPEN_ENDED:
+                loss += " or more"
+            found.append(code(f"{cause} ({where}): {loss}, {kept} kept. {remedy}", file))
+        return found
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

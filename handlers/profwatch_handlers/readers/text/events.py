@@ -1,0 +1,133 @@
+"""One piece of a Chrome trace to rows of `events`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...engine import Database
+from ...options import Limits
+from .damage import Damage, Flaw
+from .numbers import scaled
+from .objects import EVENT_KEYS, Scan, array_start
+from .pieces import Bytes, Piece, in_memory, try_parquet, write_parquet
+
+_TEXTS = ("ph", "name", "cat", "pid", "tid", "id")
+_BOUNDARY = re.compile(rf'\}}(?=\s*,\s*\{{\s*"(?:{EVENT_KEYS})")'.encode())
+_FIRST = re.compile(rb"\s*,?\s*(?=[{\]])")
+_LAST = re.compile(rb"(?:,\s*)?\]\s*\}?\s*\Z")
+_VENDOR_TIME = re.compile(rb'"ts":\s*"\d{16}\.\d{3}"')
+_ENCODE = msgspec.json.Encoder(decimal_format="number").encode
+
+#: Ways to read `ts` and `dur`: the declared type and the nanoseconds, for each.
+_EXACT = ("DECIMAL(19,3)", "ts * 1000", "DECIMAL(18,3)", "dur * 1000")
+# Far quicker than a 128-bit decimal. A JSON number, which would have passed through a float, never
+# comes out with 19 digits.
+_VENDOR = (
+    "VARCHAR",
+    "CASE WHEN ts IS NULL OR ts LIKE '________________.___' THEN replace(ts, '.', '') "
+    "ELSE error('') END",
+    *_EXACT[2:],
+)
+_CONVERTED = ("BIGINT", "ts", "BIGINT", "dur")
+
+
+class TraceConverter:
+    record = "event"
+
+    def __init__(self, head: bytes, limits: Limits, rewrite: Mapping[str, str]) -> None:
+        self._limits = limits
+        self._rewrite = rewrite
+        self._bracketed = array_start(head)[1]
+        self._times = _VENDOR if _VENDOR_TIME.search(head) else _EXACT
+
+    def cut(self, data: bytes) -> int:
+        for reach in (4096, 262144, len(data)):
+            ends = [match.end() for match in _BOUNDARY.finditer(data, max(0, len(data) - reach))]
+            if ends:
+                return ends[-1]
+        return 0
+
+    def quickly(self, db: Database, piece: Piece, target: Path) -> int | None:
+        body = self._body(piece)
+        if body is None:
+            return None
+        with in_memory([b"[", body, b"]"]) as path:
+            for times in dict.fromkeys([self._times, _EXACT]):
+                query = self._query(path, len(body), times, self._doubtful())
+                if (rows := try_parquet(db, query, target)) is not None:
+                    self._times = times
+                    return rows
+        return None
+
+    def carefully(
+        self, db: Database, piece: Piece, target: Path, damage: Damage
+    ) -> tuple[int, int]:
+        scan = Scan(piece, self._limits, damage, key="ph", bracketed=self._bracketed)
+        lines = [_ENCODE(_converted(event, offset, damage)) for offset, event in scan.objects()]
+        if not lines:
+            return 0, scan.used
+        with in_memory([b"[", b",".join(lines), b"]"]) as path:
+            query = self._query(path, max(map(len, lines)), _CONVERTED, "false")
+            return write_parquet(db, query, target)[0], scan.used
+
+    def _body(self, piece: Piece) -> Bytes | None:
+        """The events with commas between them. DuckDB does not mind a cut after a comma."""
+        data, end = piece.data, piece.size
+        first = _FIRST.match(data, array_start(data)[0] if piece.offset == 0 else 0, end)
+        if not first or not self._bracketed:
+            return None
+        if piece.last:
+            last = _LAST.search(data, max(first.end(), end - 256), end)
+            if not last:
+                return None
+            end = last.start()
+        return memoryview(data)[first.end() : end]
+
+    def _doubtful(self) -> str:
+        """SQL that is true for a row that DuckDB took, but that needs the careful route."""
+        room = max(0, min(self._limits.nesting, 200) - 1)
+        shallow = r"(?:[\[{]" * room + r"[\]}])*" * room
+        # What is outside quotes: digits, punctuation, true, false and null, if all is well.
+        bare = r"""regexp_replace(args, '"(?:[^"\\]|\\.)*"', '', 'g')"""
+        return rf"""CASE
+            WHEN ph IS NULL AND name IS NULL AND ts IS NULL THEN true
+            WHEN NOT regexp_matches(args, '\[|":(?:\{{|-?[NIi]|-?n[aA]|[-0-9.]+[eE])') THEN false
+            ELSE regexp_matches({bare}, '[NIi]|n[aA]|[eE]\+?(?:[3-9]\d\d|\d{{4}})') OR NOT
+                regexp_full_match(regexp_replace({bare}, '[^\[\]{{}}]+', '', 'g'), '{shallow}')
+            END"""
+
+    def _query(self, path: str, largest: int, times: tuple[str, ...], doubtful: str) -> str:
+        ts_type, ts, dur_type, dur = times
+        declared = ", ".join(f"{name}: 'VARCHAR'" for name in _TEXTS)
+        query = f"""
+            SELECT CASE WHEN {doubtful} THEN error('') ELSE ph END AS ph, name, cat, pid, tid,
+                   ({ts})::BIGINT AS ts_ns, ({dur})::BIGINT AS dur_ns, id, args::VARCHAR AS args
+            FROM read_json({path}, format='array', hive_partitioning=false,
+                compression='uncompressed', maximum_object_size={largest + 16},
+                columns={{{declared}, ts: '{ts_type}', dur: '{dur_type}', args: 'JSON'}})"""
+        if not self._rewrite:
+            return query
+        changes = ", ".join(
+            f"CAST({sql} AS {'BIGINT' if name.endswith('_ns') else 'VARCHAR'}) AS {name}"
+            for name, sql in self._rewrite.items()
+        )
+        return f"SELECT * REPLACE ({changes}) FROM ({query})"
+
+
+def _converted(event: dict[str, Any], offset: int, damage: Damage) -> dict[str, Any]:
+    row = {name: event.get(name) for name in (*_TEXTS, "args")}
+    for name in ("ts", "dur"):
+        given = event.get(name)
+        row[name] = None if given is None else scaled(given, 1000)
+        if row[name] is None and given not in (None, "", "N/A"):
+            damage.note(Flaw.BAD_VALUE, offset)
+            if isinstance(row["args"], dict | None):
+                text = str(given) if isinstance(given, int | Decimal) else given
+                row["args"] = {**(row["args"] or {}), f"unreadable {name}": text}
+    return row

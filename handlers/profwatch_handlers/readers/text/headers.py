@@ -1,0 +1,96 @@
+"""What the vendor's column headers are called here, and how a cell of each is read."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal["text", "integer", "number", "moment", "duration", "size"]
+
+_TIME_UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
+_SIZE_UNITS = {"b": 1, "byte": 1, "bytes": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30}
+_SUFFIXES = {"_us": "(us)", "_ms": "(ms)", "_pct": "(%)", "_gb_s": "(GB/s)", "_kb": "(KB)"}
+
+
+def column_name(header: str) -> str:
+    """`aicore_time(us)` is `aicore_time_us`, and `cube_utilization(%)` `cube_utilization_pct`."""
+    text = unicodedata.normalize("NFKC", header).lower().replace("μ", "u").replace("%", " pct ")
+    return re.sub(r"[\W_]+", "_", text).strip("_")
+
+
+def vendor_header(name: str) -> str:
+    """The header of a hardware counter's column: the reverse of `column_name`."""
+    for suffix, unit in _SUFFIXES.items():
+        if name.endswith(suffix):
+            return name.removesuffix(suffix) + unit
+    return name
+
+
+@dataclass(frozen=True)
+class Column:
+    kind: Kind
+    #: The `column_name`s that it goes by, best first, without the unit, with spaces between.
+    names: str
+    #: The unit of a time or size whose header gives none.
+    unit: str = "us"
+
+    def find(self, headers: list[str]) -> tuple[int, int] | None:
+        """Its position among the headers, and the nanoseconds or bytes in one of its units."""
+        units = {"moment": _TIME_UNITS, "duration": _TIME_UNITS, "size": _SIZE_UNITS}.get(self.kind)
+        spellings = {**units, "": units[self.unit]} if units else {"": 1}
+        # `StartTime` and `start_time` are one name.
+        joined = [header.replace("_", "") for header in headers]
+        for name in self.names.replace("_", "").split():
+            for unit, factor in spellings.items():
+                if name + unit in joined:
+                    return joined.index(name + unit), factor
+        return None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One kind of table."""
+
+    #: By the name that SQL knows them by. One that a file lacks is NULL.
+    columns: Mapping[str, Column]
+    #: The columns without which a file is not this table.
+    required: tuple[str, ...]
+    #: SQL over `columns`, for the table's columns that are not simply one of them.
+    computed: Mapping[str, str] = field(default_factory=dict)
+    #: Given the name of any further column, how to read it; None leaves it out.
+    others: Callable[[str], Kind | None] = lambda name: None
+    #: SQL that is true for the rows to keep.
+    where: str = "true"
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column as found in one file."""
+
+    name: str
+    position: int
+    kind: Kind
+    factor: int = 1
+
+
+def find_fields(layout: Layout, header: list[str]) -> list[Field]:
+    names = [column_name(cell) for cell in header]
+    fields = {}
+    for name, column in layout.columns.items():
+        found = column.find(names)
+        if found and found[0] not in fields:
+            fields[found[0]] = Field(name, found[0], column.kind, found[1])
+    taken = {*layout.columns, *layout.computed, "profile_id", "rank", ""}
+    for position, name in enumerate(names):
+        if position not in fields and name not in taken and (kind := layout.others(name)):
+            fields[position] = Field(name, position, kind)
+            taken.add(name)
+    return list(fields.values())
+
+
+def number_in(text: str) -> str:
+    """SQL for the number in a text such as `3`, `step3` or `NPU:3`."""
+    return rf"try_cast(regexp_extract({text}, '^\D*?(-?\d+)(\.0*)?\s*$', 1) AS BIGINT)"

@@ -1,0 +1,80 @@
+"""`kernel_details.csv` and `op_summary`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from ...files import FileInfo
+from ...reading import Reading
+from ...sources import Aspect
+from ...tables import KERNELS
+from .headers import Column, Kind, Layout
+from .table import deliver, read_table
+
+_COUNTER = re.compile(
+    r"ai(c|v|core)_.*|.*_(us|ms|ratio|rate|pct|gb_s|kb|fops|bound|count|hit|miss|allocate)|r\d+"
+)
+
+
+def _other(name: str) -> Kind:
+    if name.endswith("cycles"):
+        return "integer"
+    return "number" if _COUNTER.fullmatch(name) else "text"
+
+
+def _unless_none(name: str, *marks: int) -> str:
+    return f"CASE WHEN {name} NOT IN (4294967295, -1{''.join(f', {m}' for m in marks)}) THEN {name} END"
+
+
+LAYOUT = Layout(
+    {
+        "device": Column("integer", "device_id device"),
+        "name": Column("text", "name op_name kernel_name"),
+        "op_type": Column("text", "type op_type kernel_type"),
+        "core": Column("text", "accelerator_core task_type core_type core"),
+        "stream_id": Column("integer", "stream_id stream"),
+        "task_id": Column("integer", "task_id"),
+        "step": Column("integer", "step_id step infer_id iteration_id"),
+        "start_ns": Column("moment", "start_time task_start_time task_start start"),
+        "dur_ns": Column("duration", "duration task_duration task_time dur"),
+        "wait_ns": Column("duration", "wait_time task_wait_time"),
+        "input_shapes": Column("text", "input_shapes input_shape"),
+        "input_dtypes": Column("text", "input_data_types input_dtypes"),
+        "input_formats": Column("text", "input_formats"),
+        "output_shapes": Column("text", "output_shapes output_shape"),
+        "output_dtypes": Column("text", "output_data_types output_dtypes"),
+        "output_formats": Column("text", "output_formats"),
+        "model_id": Column("integer", "model_id"),
+        "context_id": Column("integer", "context_id"),
+        "block_dim": Column("integer", "block_dim block_num"),
+        "mix_block_dim": Column("integer", "mix_block_dim mix_block_num"),
+        "op_state": Column("text", "op_state"),
+        "hf32": Column("text", "hf32_eligible hf32"),
+    },
+    required=("name", "dur_ns"),
+    computed={
+        "side": "'npu'",
+        "model_id": _unless_none("model_id"),
+        "context_id": _unless_none("context_id"),
+        # Task ids count through 65535 and wrap, so there it is a real value.
+        "task_id": _unless_none("task_id"),
+        "stream_id": _unless_none("stream_id", 65535),
+        "block_dim": _unless_none("block_dim", 65535),
+        "mix_block_dim": _unless_none("mix_block_dim", 65535),
+        "input_shapes": "replace(input_shapes, '\"', '')",
+        "output_shapes": "replace(output_shapes, '\"', '')",
+        "hf32": "try_cast(hf32 AS BOOLEAN)",
+    },
+    others=_other,
+)
+
+
+def read(reading: Reading) -> None:
+    deliver(reading, KERNELS, LAYOUT, Aspect.KERNELS)
+
+
+def read_kernels(reading: Reading, file: FileInfo, **computed: str) -> int:
+    """Add a file's kernels. `computed` gives SQL for a column, as in `device="coalesce(device, 3)"`."""
+    layout = replace(LAYOUT, computed={**LAYOUT.computed, **computed})
+    return read_table(reading, file, KERNELS, layout)

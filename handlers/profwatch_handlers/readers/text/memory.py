@@ -1,0 +1,60 @@
+"""`memory_record`, `npu_mem`, `npu_module_mem` and `operator_memory`."""
+
+from __future__ import annotations
+
+from ...reading import Reading
+from ...sources import Aspect
+from ...tables import ALLOCATIONS, MEMORY
+from .headers import Column, Layout, number_in
+from .table import deliver
+
+_WHERE = {"place": Column("text", "device_type device"), "device": Column("text", "device_id")}
+_DEVICE = (
+    f"CASE WHEN upper(place) LIKE 'CPU%' OR upper(place) LIKE 'HOST%' THEN -1 "
+    f"ELSE coalesce({number_in('place')}, {number_in('device')}) END"
+)
+_SAMPLES = {
+    **_WHERE,
+    "component": Column("text", "component event"),
+    "ts_ns": Column("moment", "timestamp time"),
+    "allocated_bytes": Column("size", "total_allocated", "mb"),
+    # The framework copies `memory` of `npu_mem` to its own table as the reserved size.
+    "reserved_bytes": Column("size", "total_reserved memory", "mb"),
+    "active_bytes": Column("size", "total_active", "mb"),
+}
+_REQUIRED = ("component", "ts_ns", "reserved_bytes")
+
+RECORDS = Layout(_SAMPLES, _REQUIRED, {"device": _DEVICE, "level": "'process'"})
+MODULES = Layout(
+    _SAMPLES,
+    _REQUIRED,
+    {
+        "device": _DEVICE,
+        "level": "'module'",
+        "reserved_bytes": "CASE WHEN reserved_bytes >= 0 THEN reserved_bytes END",
+    },
+)
+BLOCKS = Layout(
+    {
+        **_WHERE,
+        "name": Column("text", "name op_name"),
+        "bytes": Column("size", "size", "kb"),
+        "allocated_ns": Column("moment", "allocation_time"),
+        "released_ns": Column("moment", "release_time"),
+        "held_ns": Column("duration", "duration"),
+    },
+    ("name", "bytes"),
+    {"device": _DEVICE, "released_ns": "coalesce(released_ns, allocated_ns + held_ns)"},
+)
+
+
+def read_records(reading: Reading) -> None:
+    deliver(reading, MEMORY, RECORDS, Aspect.MEMORY)
+
+
+def read_modules(reading: Reading) -> None:
+    deliver(reading, MEMORY, MODULES, Aspect.MODULE_MEMORY)
+
+
+def read_allocations(reading: Reading) -> None:
+    deliver(reading, ALLOCATIONS, BLOCKS, Aspect.ALLOCATIONS)

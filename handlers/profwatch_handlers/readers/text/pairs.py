@@ -1,0 +1,64 @@
+"""Gives each `B` event the duration up to its `E`, so that later stages know only `X` slices."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ...engine import fetch_value, read_parquet
+from ...files import FileInfo
+from ...problems import Code
+from ...reading import Reading
+from .pieces import write_parquet
+
+UNPAIRED = Code("unpaired", "warning", "A begin event has no end event, so it is not a slice.")
+
+# `depth` is the nesting after each event. On one level, begins and ends alternate.
+_PAIRS = """
+    CREATE OR REPLACE TEMP TABLE trace_pairs AS
+    WITH marks AS (
+        SELECT file_index AS part, file_row_number AS n, ph, pid, tid, ts_ns,
+               CASE WHEN ph = 'E' THEN args END AS args,
+               sum(CASE ph WHEN 'B' THEN 1 ELSE -1 END) OVER (
+                   PARTITION BY pid, tid ORDER BY ts_ns, file_index, file_row_number
+               ) AS depth
+        FROM {events} WHERE ph IN ('B', 'E') AND ts_ns IS NOT NULL
+    ), ends AS (
+        SELECT part, n, ph, lead(ts_ns) OVER w - ts_ns AS length, lead(args) OVER w AS end_args
+        FROM marks
+        WINDOW w AS (PARTITION BY pid, tid, depth + (ph = 'E')::INT ORDER BY ts_ns, part, n)
+    )
+    SELECT part, n, length, end_args FROM ends WHERE ph = 'B' ORDER BY part
+"""
+
+
+def join_pairs(
+    reading: Reading, file: FileInfo, parts: list[tuple[Path, int]]
+) -> list[tuple[Path, int]]:
+    """A `B` row becomes an `X` row with the arguments of both. Its `E` row stays, unused."""
+    db = reading.db
+    db.execute(_PAIRS.format(events=read_parquet(path for path, _ in parts)))
+    joined = []
+    for index, (path, rows) in enumerate(parts):
+        target = path.with_suffix(".paired")
+        target.unlink(missing_ok=True)
+        query = f"""
+            SELECT e.* REPLACE (
+                CASE WHEN length IS NULL THEN ph ELSE 'X' END AS ph,
+                coalesce(length, dur_ns) AS dur_ns,
+                CASE WHEN starts_with(end_args, '{{"')
+                     THEN json_merge_patch(coalesce(args, '{{}}'), end_args)::VARCHAR
+                     ELSE args END AS args)
+            FROM {read_parquet([path])} e
+            LEFT JOIN (FROM trace_pairs WHERE part = {index}) p ON p.n = e.file_row_number
+            ORDER BY e.file_row_number
+        """
+        write_parquet(db, query, target)
+        joined.append((target, rows))
+    if alone := fetch_value(db, "SELECT count(*) FROM trace_pairs WHERE length IS NULL"):
+        message = (
+            f"{alone} begin events have no end event, and count in no summary. The capture "
+            "probably stopped while they ran; nothing needs doing."
+        )
+        reading.out.report(UNPAIRED(message, file.path))
+    db.execute("DROP TABLE trace_pairs")
+    return joined

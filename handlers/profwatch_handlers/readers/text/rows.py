@@ -1,0 +1,179 @@
+"""The careful route through CSV: keeps each row that is whole, and reads cells as people type."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...options import Limits
+from .content import decode, encoding_of
+from .damage import Damage, Flaw
+from .headers import Field
+from .numbers import LARGEST, is_number, scaled
+from .pieces import Piece
+
+NULLS = ("", "N/A")
+_NOT_NUMBERS = {"", "n/a", "na", "none", "null", "-", "--"}
+_GROUPED = r"[+-]?\d{1,3}(?:%s\d{3})+"
+#: No cell of the vendor's runs over more lines.
+_MOST_LINES = 2000
+
+Value = str | int | float | None
+
+csv.field_size_limit(2**31 - 1)  # `limits.event_size` is the bound
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a file's head says of its rows."""
+
+    #: The offset of the first row.
+    start: int
+    delimiter: str
+    header: list[str]
+    fields: list[Field]
+    #: How many cells a row needs for its required ones to be whole.
+    least: int
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line.rstrip("\r\n")], delimiter=delimiter), [])
+
+
+class RowScan:
+    def __init__(self, piece: Piece, shape: Shape, limits: Limits, damage: Damage) -> None:
+        self._piece = piece
+        self._shape = shape
+        self._limits = limits
+        self._damage = damage
+        self._first = max(0, shape.start - piece.offset)
+        data = piece.data[self._first : piece.size]
+        self._encoding = encoding_of(data)
+        self._lines = data.splitlines(keepends=True)
+        #: The bytes dealt with; the rest is the start of a row that the next piece ends.
+        self.used = piece.size
+
+    def rows(self) -> Iterator[list[Value]]:
+        """The values of each row's fields."""
+        lines, offset, index = self._lines, self._piece.offset + self._first, 0
+        while index < len(lines):
+            count = self._lines_in_row(index)
+            data = b"".join(lines[index : index + (count or len(lines))])
+            ended = bool(count) and data.endswith((b"\n", b"\r"))
+            if not ended and not self._piece.last:
+                self.used = offset - self._piece.offset
+                return
+            if not count:  # a quote is open to the end: that is a cut only in the last row
+                count, data = 1, lines[index]
+                ended = index + 1 < len(lines)
+                if not ended:
+                    self._damage.note(Flaw.CUT, offset, 1)
+                    return
+            if (row := self._row(data, offset, ended)) is not None:
+                yield row
+            index, offset = index + count, offset + len(data)
+
+    def _lines_in_row(self, index: int) -> int:
+        """0 if the lines run out within quotes. A quote that never closes well costs one line."""
+        if self._lines[index].count(b'"') % 2 == 0:
+            return 1
+        lines = self._lines[index : index + _MOST_LINES]
+        texts = (line.decode("latin-1") for line in lines)
+        reader = csv.reader(texts, delimiter=self._shape.delimiter, strict=True)
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            return 0 if "end of data" in str(error) and len(lines) < _MOST_LINES else 1
+        whole = len(cells) == len(self._shape.header) and not any("\0" in cell for cell in cells)
+        return reader.line_num if whole else 1
+
+    def _row(self, data: bytes, offset: int, ended: bool) -> list[Value] | None:
+        shape, note = self._shape, self._damage.note
+        if b"\0" in data:
+            # NULs between two rows spare both; within a row they join the halves of two.
+            rest = data.lstrip(b"\0")
+            whole = b"\0" not in rest and rest.count(shape.delimiter.encode()) + 1 >= len(
+                shape.header
+            )
+            note(Flaw.NULS, offset + data.index(b"\0"), int(not whole and bool(rest.strip())))
+            if not whole:
+                return None
+            data = rest
+        if len(data) > self._limits.event_size:
+            note(Flaw.TOO_BIG, offset, 1)
+            return None
+        text = decode(data, self._encoding, offset, self._damage).removeprefix("\ufeff")
+        cells = self._cells(text, offset)
+        if cells == shape.header or not any(cell.strip() for cell in cells):
+            return None
+        width = len(shape.header)
+        if len(cells) < width and not ended:
+            note(Flaw.CUT, offset, 1)
+            return None
+        if len(cells) < shape.least:
+            note(Flaw.RAGGED, offset, 1)
+            return None
+        uneven = len(cells) < width or any(cell.strip() for cell in cells[width:])
+        cells += [""] * (width - len(cells))
+        flaws: list[tuple[Field, Flaw]] = []
+        row = [_value(cells[f.position], f, shape.delimiter, flaws) for f in shape.fields]
+        if uneven and any(field.position < shape.least for field, _ in flaws):
+            note(Flaw.RAGGED, offset, 1)  # its cells have shifted
+            return None
+        for flaw in dict.fromkeys(flaw for _, flaw in flaws):
+            note(flaw, offset)
+        if uneven:
+            note(Flaw.UNEVEN, offset)
+        if not ended:
+            note(Flaw.LINE_END, offset)
+        return row
+
+    def _cells(self, text: str, offset: int) -> list[str]:
+        delimiter = self._shape.delimiter
+        try:
+            return next(csv.reader([text], delimiter=delimiter, strict=True), [])
+        except csv.Error:
+            pass
+        # A quote opens a cell only if another closes it just before a delimiter.
+        mark = re.escape(delimiter)
+        cell = rf'(?:^|{mark})(?:"((?:[^"]|"")*+)"(?={mark}|\Z)|([^{mark}]*))'
+        self._damage.note(Flaw.QUOTE, offset)
+        found = re.findall(cell, text.rstrip("\r\n"))
+        return [quoted.replace('""', '"') or bare for quoted, bare in found]
+
+
+def _value(cell: str, field: Field, delimiter: str, flaws: list[tuple[Field, Flaw]]) -> Value:
+    if field.kind == "text":
+        return None if cell in NULLS else cell
+    text = cell.strip().removeprefix("=").strip("\"'")  # as spreadsheets protect digits
+    if text.lower() in _NOT_NUMBERS:
+        return None
+    if not is_number(text):
+        plain = plain_number(text, delimiter, whole=field.kind == "integer")
+        if plain is None or not is_number(plain):
+            finite = text.lower().lstrip("+-") not in ("nan", "inf", "infinity")
+            flaw = Flaw.BAD_VALUE if finite or field.kind != "number" else Flaw.NOT_FINITE
+            flaws.append((field, Flaw.SEPARATOR if plain is None else flaw))
+            return None
+        text = plain
+    value: float | None = float(text) if field.kind == "number" else scaled(text, field.factor)
+    if value is None or abs(value) >= LARGEST:
+        flaws.append((field, Flaw.BAD_VALUE))
+        return None
+    return value
+
+
+def plain_number(text: str, delimiter: str, *, whole: bool = False) -> str | None:
+    """Without thousands separators, and with a decimal point. None if that is ambiguous."""
+    text = re.sub(r"[ \u00a0\u202f]", "", text)
+    grouped = re.fullmatch(_GROUPED % "," + r"(\.\d*)?", text)
+    if grouped and not re.match(r"[+-]?0", text):
+        if grouped[1] or text.count(",") > 1 or (whole and delimiter != ";"):
+            return text.replace(",", "")
+        if delimiter != ";":
+            return None
+    if re.fullmatch(_GROUPED % r"\." + r"(,\d*)?", text):
+        text = text.replace(".", "")
+    return text.replace(",", ".")

@@ -1,0 +1,187 @@
+"""Reads any of the vendor's tables, as CSV or in msprof's JSON form."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+
+from ...engine import read_parquet
+from ...files import FileInfo
+from ...problems import CUT_SHORT, DAMAGED, BadInput, Code
+from ...reading import Reading
+from ...sources import Aspect
+from ...tables import Table
+from .cells import CsvConverter
+from .content import HEAD, Content, encoding_of, open_content
+from .damage import AMBIGUOUS, Damage, Flaw
+from .headers import Layout, column_name, find_fields
+from .numbers import is_number
+from .objects import Scan
+from .pieces import PIECE_BYTES, Piece, check_slices, convert
+from .rows import Shape, plain_number, split
+
+ROUNDED_TIMES = Code(
+    "rounded_times", "warning", "A spreadsheet has rounded a table's timestamps to 15 digits."
+)
+LOST_TIMES = Code(
+    "lost_times", "error", "A spreadsheet has rounded a table's timestamps beyond use."
+)
+
+#: Title rows and blank rows that may come before the header.
+_LEADING_LINES = 50
+_SAMPLE_BYTES = 16384
+_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[{\]]")
+
+
+def deliver(reading: Reading, table: Table, layout: Layout, aspect: Aspect) -> None:
+    """The whole of a reader whose source is one table. A header alone proves that it is empty."""
+    check_slices(reading)
+    read_table(reading, reading.source.files[0], table, layout)
+    if reading.out.counts or all(problem.severity != "error" for problem in reading.out.problems):
+        reading.delivered.add(aspect)
+
+
+def read_table(reading: Reading, file: FileInfo, table: Table, layout: Layout) -> int:
+    """Add a file's rows to a table, and count them. Raises `BadInput` if it has no such header."""
+    parts = _convert(reading, file, table, layout)[0]
+    return sum(reading.out.adopt(table, path, rows) for path, rows in parts)
+
+
+def csv_relation(reading: Reading, file: FileInfo, *required: str) -> tuple[str, list[str]]:
+    """SQL for any table's rows as text, and its `column_name`s. `N/A` and "" are NULL.
+
+    The header is the first row with the `required` columns; without any, the first row.
+    """
+    layout = Layout({}, required, others=lambda name: "text")
+    parts, names = _convert(reading, file, Table("text", "", {}), layout)
+    if parts:
+        return read_parquet(path for path, _ in parts), names
+    nulls = ", ".join(f'NULL::VARCHAR AS "{name}"' for name in names)
+    return f"(SELECT {nulls} WHERE false)", names
+
+
+def _convert(
+    reading: Reading, file: FileInfo, table: Table, layout: Layout
+) -> tuple[list[tuple[Path, int]], list[str]]:
+    with _as_csv(reading, file) as content:
+        if content is None:
+            return [], list(layout.required)
+        shape = _shape(content, file, layout)
+        void = _rounded(reading, file, content.head, shape)
+        converter = CsvConverter(shape, layout, table, reading.options.limits, void)
+        purpose = f"{table.name} {layout.computed} {layout.where}"
+        return convert(reading, file, content, converter, purpose), [f.name for f in shape.fields]
+
+
+def _shape(content: Content, file: FileInfo, layout: Layout) -> Shape:
+    offset = 0
+    nearest: tuple[list[str], list[str]] | None = None
+    for line in content.head.splitlines(keepends=True)[:_LEADING_LINES]:
+        offset += len(line)
+        text = line.decode(encoding_of(line), "replace").removeprefix("\ufeff")
+        delimiter = max(",;\t", key=text.count)
+        header = split(text, delimiter)
+        fields = find_fields(layout, header)
+        found = {field.name: field.position for field in fields}
+        lacking = [name for name in layout.required if name not in found]
+        if fields and not lacking:
+            names = [column_name(cell) for cell in header]
+            if twice := [names[at] for at in found.values() if names.count(names[at]) > 1]:
+                if any(names.count(names[found[name]]) > 1 for name in layout.required):
+                    message = f"Two columns are called {twice[0]!r}. Remove or rename one."
+                    raise BadInput(AMBIGUOUS(message, file.path))
+            if not line.endswith((b"\n", b"\r")):
+                content.damage.note(Flaw.LINE_END, 0)
+            last = max((found[name] for name in layout.required), default=-1)
+            return Shape(offset, delimiter, header, fields, min(last + 2, len(header)))
+        if any(header) and (nearest is None or len(lacking) < len(nearest[0])):
+            nearest = lacking, header
+    lacking, header = nearest or (list(layout.required), [])
+    wanted = [layout.columns[n].names.split()[0] if n in layout.columns else n for n in lacking]
+    cut = len(content.head) < HEAD and not re.search(rb"[\r\n\0]", content.head)
+    cause = f"The file ends at byte {offset}, within its header" if cut else "No header was found"
+    message = (
+        f"{cause}: the line that fits best, {','.join(header)[:120]!r}, lacks the columns "
+        f"{', '.join(wanted)}. All rows from byte 0 are lost. Use the file as the profiler wrote it."
+    )
+    raise BadInput((CUT_SHORT if cut else DAMAGED)(message, file.path))
+
+
+def _rounded(reading: Reading, file: FileInfo, head: bytes, shape: Shape) -> set[str]:
+    """Name the timestamps that a spreadsheet has saved. Returns the fields that are useless."""
+    moments = [field for field in shape.fields if field.kind == "moment"]
+    lines = head[shape.start : shape.start + _SAMPLE_BYTES].splitlines()[:20] if moments else []
+    rows = [split(line.decode("latin-1"), shape.delimiter) for line in lines]
+    void = set()
+    for field in moments:
+        cells = [row[field.position].strip() for row in rows if len(row) == len(shape.header)]
+        texts = [plain_number(cell, shape.delimiter) or "" for cell in cells]
+        values = [Decimal(text) for text in texts if is_number(text)]
+        if not values or min(value.adjusted() for value in values) < 15:
+            continue
+        digits = max(len("".join(map(str, v.as_tuple().digits)).rstrip("0")) for v in values)
+        scientific = any("e" in text.lower() for text in texts)
+        # The profiler writes three decimals, which a spreadsheet drops.
+        suspect = scientific or (len(values) >= 3 and not any("." in text for text in texts))
+        if digits > 15 or not suspect:
+            continue
+        useless = scientific and digits < 12
+        effect = "They are useless and became NULL" if useless else "Gaps and overlaps are inexact"
+        message = (
+            f"A spreadsheet has rounded the timestamps in {shape.header[field.position]!r}, such "
+            f"as {next(filter(None, cells))[:40]!r}. {effect}. Use the file as the profiler wrote it."
+        )
+        reading.out.report((LOST_TIMES if useless else ROUNDED_TIMES)(message, file.path))
+        void |= {field.name} if useless else set()
+    return void
+
+
+@contextmanager
+def _as_csv(reading: Reading, file: FileInfo) -> Iterator[Content | None]:
+    """None for a JSON table without rows, which has no header either."""
+    with open_content(reading.inventory, file) as content:
+        if not _JSON.match(content.head):
+            yield content
+            return
+        path = reading.out.scratch / "table.csv"
+        try:
+            rows = _write_csv(reading, file, content, path)
+            with path.open("rb") as stream:
+                yield Content(stream, reading.options.limits) if rows else None
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def _write_csv(reading: Reading, file: FileInfo, content: Content, path: Path) -> int:
+    """msprof's `--format=json` gives an object for each row, keyed by the headers."""
+    limits, damage = reading.options.limits, Damage()
+    key = re.search(rb'\{\s*"([^"]*)"', content.head)
+    piece = Piece(0, b"", 0, False)
+    header: list[str] = []
+    rows = 0
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        while not piece.last:
+            more = content.read(PIECE_BYTES)
+            data = piece.data + more
+            piece = Piece(piece.offset, data, len(data), len(more) < PIECE_BYTES)
+            name = key[1].decode(errors="replace") if key else ""
+            scan = Scan(piece, limits, damage, key=name, bracketed=True)
+            for _, row in scan.objects():
+                if not header:
+                    writer.writerow(header := list(row))
+                writer.writerow([row.get(name) for name in header])
+                rows += 1
+            if len(data) - scan.used > limits.event_size:
+                damage.note(Flaw.TOO_BIG, piece.offset + scan.used, 1)
+                scan.used = len(data)
+            piece = replace(piece, offset=piece.offset + scan.used, data=data[scan.used :])
+    damage.add(content.damage)
+    for problem in damage.problems(file.path, "row", rows, content.decoded):
+        reading.out.report(problem)
+    return rows

@@ -1,0 +1,59 @@
+"""Reads a Chrome trace file into `events`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...engine import read_parquet
+from ...files import FileInfo
+from ...problems import EMPTY_FILE
+from ...processes import processes_query
+from ...reading import Reading
+from ...sources import Aspect
+from ...tables import EVENTS
+from .content import open_content
+from .events import TraceConverter
+from .pairs import join_pairs
+from .pieces import check_slices, convert
+
+_ASPECTS = {
+    "framework": Aspect.FRAMEWORK_EVENTS,
+    "cpu": Aspect.CPU_EVENTS,
+    "scope": None,
+    "other": None,
+}
+
+
+def read(reading: Reading) -> None:
+    check_slices(reading)
+    reading.delivered |= read_trace(reading, reading.source.files[0])
+
+
+def read_trace(
+    reading: Reading, file: FileInfo, rewrite: Mapping[str, str] | None = None
+) -> set[Aspect]:
+    """Add a file's events, and return the aspects that they hold. Delivers nothing itself.
+
+    `rewrite` maps a column to SQL over the columns of `events`, such as `{"pid": "'1:' || pid"}`.
+    """
+    problems = len(reading.out.problems)
+    with open_content(reading.inventory, file) as content:
+        converter = TraceConverter(content.head, reading.options.limits, rewrite or {})
+        parts = convert(reading, file, content, converter, f"events {rewrite}")
+    if not parts:
+        if not any(problem.severity == "error" for problem in reading.out.problems[problems:]):
+            message = "The trace holds no event. Check that the profiler ran while work was done."
+            reading.out.report(EMPTY_FILE(message, file.path))
+        return set()
+    events = read_parquet(path for path, _ in parts)
+    found = reading.db.execute(f"""
+        SELECT DISTINCT role FROM ({processes_query(events)})
+        UNION ALL (SELECT NULL FROM {events} WHERE ph = 'B' LIMIT 1)
+    """).fetchall()
+    if (None,) in found:
+        parts = join_pairs(reading, file, parts)
+    for path, rows in parts:
+        reading.out.adopt(EVENTS, path, rows)
+    roles = {role for (role,) in found if role}
+    held = {_ASPECTS.get(role, Aspect.DEVICE_EVENTS) for role in roles}
+    return {aspect for aspect in held if aspect} or {Aspect.DEVICE_EVENTS}
