@@ -1,3 +1,70 @@
-from ...sources import Format
+"""The SQLite databases that msprof, torch_npu and MindSpore export."""
 
-FORMATS: tuple[Format, ...] = ()
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ...files import FileInfo, Inventory
+from ...sources import Aspect, Format, Source, Tier
+
+_OUTPUT = r"(ASCEND_PROFILER_OUTPUT/)?"
+_CAPTURE = r"(PROF_[^/]+/)?"
+
+_OF_MSPROF = frozenset(
+    {
+        Aspect.DEVICE_EVENTS,
+        Aspect.KERNELS,
+        Aspect.MEMORY,
+        Aspect.MODULE_MEMORY,
+        Aspect.ALLOCATIONS,
+    }
+)
+_OF_FRAMEWORK = _OF_MSPROF | {Aspect.FRAMEWORK_EVENTS}
+_OF_COMMUNICATION = frozenset({Aspect.REPORTED_COMM, Aspect.REPORTED_LINKS})
+
+
+def _sources(
+    inventory: Inventory, files: Iterable[FileInfo], aspects: frozenset[Aspect]
+) -> Iterator[Source]:
+    for file in files:
+        log = inventory.get(f"{file.path}-wal")
+        scope = file.path.partition("/")[0] if file.path.startswith("PROF_") else ""
+        yield Source((file, log) if log and log.size else (file,), aspects, scope=scope)
+
+
+def _framework(inventory: Inventory) -> Iterator[Source]:
+    files = inventory.matching(rf"{_OUTPUT}ascend_(pytorch|mindspore)_profiler(_\d+)?\.db")
+    outputs = [file for file in files if file.folder]
+    return _sources(inventory, outputs or files, _OF_FRAMEWORK)
+
+
+def _msprof(inventory: Inventory) -> Iterator[Source]:
+    """Each export adds a database named by its time, so the last of a capture stands."""
+    files = inventory.matching(
+        rf"({_OUTPUT}|{_CAPTURE}(mindstudio_profiler_output/)?)msprof(_\d+)*\.db"
+    )
+    newest = {f.path.partition("/")[0] if f.path.startswith("PROF_") else "": f for f in files}
+    return _sources(inventory, newest.values(), _OF_MSPROF)
+
+
+def _analysis(inventory: Inventory) -> Iterator[Source]:
+    if files := inventory.matching(rf"{_OUTPUT}analysis\.db"):
+        return _sources(inventory, files[:1], _OF_COMMUNICATION | {Aspect.REPORTED_STEPS})
+    return iter(())
+
+
+def _communication(inventory: Inventory) -> Iterator[Source]:
+    files = inventory.matching(rf"{_OUTPUT}communication_analyzer\.db")[:1]
+    files = files or inventory.matching(rf"{_CAPTURE}analyze/communication_analyzer\.db")
+    return _sources(inventory, files, _OF_COMMUNICATION)
+
+
+_PROFILE = f"{__name__}.profile:read"
+_ANALYSIS = f"{__name__}.analysis:read"
+
+FORMATS: tuple[Format, ...] = (
+    Format("framework_db", 1, Tier.FRAMEWORK_DATABASE, _framework, _PROFILE),
+    Format("analysis_db", 1, Tier.FRAMEWORK_DATABASE, _analysis, _ANALYSIS),
+    Format("msprof_db", 1, Tier.MSPROF_DATABASE, _msprof, _PROFILE),
+    Format("communication_db", 1, Tier.MSPROF_DATABASE, _communication, _ANALYSIS),
+)

@@ -1,0 +1,112 @@
+"""Writes events as the vendor's text export shapes them, and names their processes and threads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...engine import literal
+from ...tables import EVENTS
+from .staging import Staging
+
+#: What the vendor writes for "none".
+NONE = 4294967295
+_HOST = 31
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    sort_index: int
+
+
+CANN = Process("CANN", 7)
+HARDWARE = Process("Ascend Hardware", 13)
+COMMUNICATION = Process("Communication", 15)
+OVERLAP = Process("Overlap Analysis", 29)
+
+
+def json_object(members: Mapping[str, str]) -> str:
+    """SQL for a JSON object, from SQL for numbers or JSON text. A NULL member is left out."""
+    pairs = (f"""{literal(f'"{key}":')} || {value}""" for key, value in members.items())
+    return f"concat('{{', concat_ws(',', {', '.join(pairs)}), '}}')"
+
+
+def quoted(text: str) -> str:
+    return f"to_json({text})::VARCHAR"
+
+
+def process_of(thread: str) -> str:
+    """A `globalTid` holds the process in its upper half and the thread in its lower."""
+    return f"(coalesce({thread}, 0) >> 32 & {NONE})"
+
+
+def thread_of(thread: str) -> str:
+    return f"(coalesce({thread}, 0) & {NONE})"
+
+
+def flow(cat: str, name: str, links: str) -> list[str]:
+    """Both ends of each row of `links`: `id`, `from_pid`, `from_tid`, `from_ns`, and `to_...`."""
+    return [
+        f"SELECT '{ph}' AS ph, {name} AS name, '{cat}' AS cat, {end}_pid AS pid, "
+        f"{end}_tid AS tid, {end}_ns AS ts_ns, id FROM {links}"
+        for ph, end in (("s", "from"), ("f", "to"))
+    ]
+
+
+class Tracks:
+    def __init__(self, tables: Staging) -> None:
+        self.tables = tables
+        self._processes: dict[int, tuple[Process, str]] = {}
+        self._threads: dict[tuple[int, int], str] = {}
+
+    @cached_property
+    def _owner(self) -> int:
+        """The profiled process, whose id keeps the devices of two captures apart."""
+        query = f"SELECT globalPid & 4194303 FROM {self.tables['TASK']} LIMIT 1"
+        found = self.tables.db.execute(query).fetchall()
+        return (found and found[0][0]) or 1
+
+    def device_pid(self, process: Process, device: str) -> str:
+        """SQL for the vendor's pid, whose five bits for the device go on above the 32nd."""
+        number = f"(coalesce({device}, 0) & 65535)"
+        base = self._owner << 10 | process.sort_index << 5
+        return f"({base} + {number} % {_HOST} + ({number} // {_HOST} << 32))"
+
+    def host_pid(self, process: Process, thread: str) -> str:
+        return f"(({process_of(thread)} & 4194303) * 1024 + {process.sort_index << 5 | _HOST})"
+
+    def write(self, *queries: str) -> int:
+        """One file for each query: DuckDB would hold the joins of a union all at once."""
+        return sum(self.tables.reading.out.write(EVENTS, query) for query in queries)
+
+    def name(self, process: Process, query: str) -> None:
+        """Name tracks from rows of pid, device (NULL on the host), tid and the thread's name."""
+        for pid, device, tid, name in self.tables.db.execute(
+            f"SELECT DISTINCT * FROM ({query}) ORDER BY ALL LIMIT 100000"
+        ).fetchall():
+            self._processes[pid] = process, "CPU" if device is None else f"NPU {device}"
+            if name is not None:
+                self._threads.setdefault((pid, tid), name)
+
+    def name_host_threads(self, process: Process, table: str, pid: str) -> None:
+        tid = thread_of("globalTid")
+        threads = f"(SELECT DISTINCT globalTid FROM {table})"
+        self.name(process, f"SELECT {pid}, NULL, {tid}, 'Thread ' || {tid} FROM {threads}")
+
+    def write_names(self) -> None:
+        self.tables.reading.out.write_rows(EVENTS, self._names())
+
+    def _names(self) -> Iterator[dict[str, Any]]:
+        def event(name: str, pid: int, tid: int, /, **args: object) -> dict[str, Any]:
+            return {"ph": "M", "name": name, "pid": str(pid), "tid": str(tid), "args": args}
+
+        for pid, (process, label) in self._processes.items():
+            yield event("process_name", pid, 0, name=process.name)
+            yield event("process_labels", pid, 0, labels=label)
+            yield event("process_sort_index", pid, 0, sort_index=process.sort_index)
+        for (pid, tid), name in self._threads.items():
+            yield event("thread_name", pid, tid, name=name)
+            yield event("thread_sort_index", pid, tid, sort_index=tid)
