@@ -1,0 +1,1 @@
+"""Setting a host up, checking it, and showing the service at work."""
