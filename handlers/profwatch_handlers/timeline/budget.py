@@ -1,0 +1,85 @@
+"""Fits a timeline to a size: first by whole layers, and last by an earlier end."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine import Database
+from .inputs import FLOWS, SLICES
+from .selection import LAYER, Selection
+from .spelling import WITHOUT_STACK
+
+#: Least useful first. `args` are the arguments of slices, which only a budget takes away.
+DROP_ORDER = ("stacks", "python", "counters", "flows", "cann", "overlap", "args", "host")
+
+_BINS = 4096
+_NOT_SLICES = {"stacks", "args", "counters", "flows", "steps"}
+#: Bytes of a line besides its name, category and arguments, and of a track's metadata.
+_LINE_BYTES = 78
+_TRACK_BYTES = 220
+
+
+@dataclass(frozen=True)
+class Plan:
+    dropped: tuple[str, ...] = ()
+    #: From the origin: what starts here or later is left out.
+    end_ns: int | None = None
+
+
+class Census:
+    """About how many bytes each layer takes, in each stretch of time."""
+
+    def __init__(self, start_ns: int, end_ns: int) -> None:
+        self._start, self._width = start_ns, max(end_ns - start_ns, 0) // _BINS + 1
+        #: By layer and part, which is `lines`, `args` or `stacks`.
+        self._bytes: defaultdict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(_BINS))
+
+    def count(self, db: Database, selection: Selection) -> None:
+        if not selection.pieces:
+            return
+        selection.lend_tracks(db)
+        stripped = f"coalesce(strlen({WITHOUT_STACK}), 0)"
+        found = db.execute(f"""
+            SELECT {LAYER}, least(greatest(ts - {self._start}, 0) // {self._width}, {_BINS - 1}),
+                   sum({_LINE_BYTES} + coalesce(strlen(name), 0) + coalesce(strlen(cat) + 9, 0)),
+                   sum({stripped}), sum(coalesce(strlen(args), 0)), count(args)
+            FROM ({selection.events()}) WHERE ph IN {SLICES} OR ph IN {FLOWS} OR ph = 'C'
+            GROUP BY 1, 2
+        """).fetchall()
+        for layer, at, lines, args, whole, having in found:
+            self._bytes[layer, "lines"][at] += lines + (args if layer == "counters" else 0)
+            if layer not in ("counters", "flows"):
+                self._bytes[layer, "args"][at] += args + 8 * having
+                self._bytes[layer, "stacks"][at] += selection.shows("stacks") * (whole - args)
+        for process, thread in selection.tracks:
+            layer = process.layer if thread.slices else "counters"
+            if found and selection.shows(layer):
+                self._bytes[layer, "lines"][min(row[1] for row in found)] += _TRACK_BYTES
+
+    def plan(self, size: float) -> Plan:
+        """Leave out as little as brings the estimate within `size`."""
+        dropped: list[str] = []
+        for layer in DROP_ORDER:
+            total = self._without(dropped).sum()
+            if total <= size:
+                return Plan(tuple(dropped))
+            left = {name for name, _ in self._bytes if self._bytes[name, "lines"].any()}
+            left -= {*dropped, layer}
+            # The last layer with slices stays, since a shorter timeline beats an empty one.
+            spare = layer in ("stacks", "args") or left - _NOT_SLICES
+            if spare and self._without([*dropped, layer]).sum() < total:
+                dropped.append(layer)
+        running = np.cumsum(self._without(dropped))
+        if running[-1] <= size:
+            return Plan(tuple(dropped))
+        at = int(np.searchsorted(running, size, side="right"))
+        before = running[at - 1] if at else 0
+        share = (size - before) / (running[at] - before)
+        return Plan(tuple(dropped), self._start + int((at + share) * self._width))
+
+    def _without(self, dropped: list[str]) -> np.ndarray:
+        kept = (v for key, v in self._bytes.items() if set(key).isdisjoint(dropped))
+        return sum(kept, np.zeros(_BINS))

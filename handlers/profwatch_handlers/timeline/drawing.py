@@ -1,0 +1,148 @@
+"""Writes one selection after another, numbering processes, threads and flows throughout."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..engine import Database
+from .index import Process
+from .lanes import Numbers
+from .layout import Layout
+from .output import Block, Output
+from .selection import Selection
+from .spelling import arrows_query, events_query
+
+
+@dataclass
+class _Numbering:
+    #: By track. A track's extra lanes take the tids that follow its own.
+    pids: Numbers
+    tids: Numbers
+
+
+class Drawing:
+    def __init__(self, db: Database, output: Output, scratch: Path, cores: int) -> None:
+        self._db, self._output, self._scratch, self._cores = db, output, scratch, max(cores, 1)
+        # Perfetto takes a tid that equals a pid for that process's main thread, so none does.
+        self._idents = count(1)
+        self._next_flow = 1
+        self.empty = True
+
+    def add(self, selection: Selection, advance: Callable[[int], None]) -> Counter[str]:
+        """`advance` is told the stored rows just dealt with. Returns what had to be mended."""
+        if not selection.pieces:
+            return Counter()
+        layout = Layout(self._db, selection, self._scratch)
+        numbering = self._name(selection, layout)
+        if numbering is None:
+            return layout.tally
+        places = [
+            f',"pid":{pid},"tid":{tid}'
+            for pid, tid in zip(numbering.pids.tolist(), numbering.tids.tolist(), strict=True)
+        ]
+
+        def draw(number: int, views: dict[str, dict[str, Any]]) -> Block:
+            with self._db.cursor() as db:
+                selection.lend_tracks(db, places)
+                events = selection.events(layout.batches[number])
+                return self._output.prepare(_lines(db, selection, events, views))
+
+        waiting: deque[tuple[int, Future[Block]]] = deque()
+
+        def settle(most: int) -> None:
+            while len(waiting) > most:
+                rows, block = waiting.popleft()
+                self._output.append(block.result())
+                advance(rows)
+
+        with ThreadPoolExecutor(self._cores) as pool:
+            for number, batch in enumerate(layout.batches):
+                views = self._views(layout, number, numbering)
+                waiting.append(
+                    (sum(p.rows for p in batch.pieces), pool.submit(draw, number, views))
+                )
+                settle(self._cores)
+            settle(0)
+        return layout.tally
+
+    def _views(self, layout: Layout, batch: int, to: _Numbering) -> dict[str, dict[str, Any]]:
+        def place(prefix: str, records: np.ndarray) -> dict[str, Any]:
+            tids = to.tids[records["track"]] + np.maximum(records["lane"], 0)
+            return {f"{prefix}pid": to.pids[records["track"]], f"{prefix}tid": tids}
+
+        views = {}
+        if len(moved := layout.moved.take(batch)):
+            views["timeline_moved"] = {"row": moved["row"].copy(), **place("", moved)}
+        if len(arrows := layout.arrows.take(batch)):
+            view = {"row": arrows["row"].copy(), "number": np.arange(len(arrows)) + self._next_flow}
+            self._next_flow += len(arrows)
+            for side in ("tail", "head"):
+                ends = arrows[side]
+                first = np.zeros(len(ends), bool)
+                first[np.unique(ends["row"], return_index=True)[1]] = True
+                view |= place(f"{side}_", ends) | {f"{side}_first": first}
+                view |= {f"{side}_{name}": ends[name].copy() for name in ("ts", "lane")}
+            views["timeline_arrows"] = view
+        return views
+
+    def _name(self, selection: Selection, layout: Layout) -> _Numbering | None:
+        """Write the metadata of the tracks that have something to show, if any has."""
+        numbering = _Numbering(np.zeros_like(layout.lanes), np.zeros_like(layout.lanes))
+        lines: list[str] = []
+
+        def say(name: str, pid: int, tid: int, /, **args: Any) -> None:
+            event = {"ph": "M", "name": name, "pid": pid, "tid": tid, "args": args}
+            lines.append(json.dumps(event, separators=(",", ":")))
+
+        previous = None
+        names = Counter(process.name for process in selection.index.processes)
+        for track, (process, thread) in enumerate(selection.tracks):
+            lanes = int(layout.lanes[track])
+            if not lanes and not (thread.samples and selection.shows("counters")):
+                continue
+            if process is not previous:
+                previous, pid = process, next(self._idents)
+                say("process_name", pid, 0, name=_title(selection, process, names))
+                say("process_sort_index", pid, 0, sort_index=pid)
+                if labels := ", ".join(filter(None, [process.label, selection.seat.note])):
+                    say("process_labels", pid, 0, labels=labels)
+            tids = [next(self._idents) for _ in range(max(lanes, 1))]
+            numbering.pids[track], numbering.tids[track] = pid, tids[0]
+            for lane, tid in enumerate(tids[:lanes]):
+                name = f"{thread.name} (lane {lane + 1})" if lane else thread.name
+                say("thread_name", pid, tid, name=name)
+                say("thread_sort_index", pid, tid, sort_index=tid)
+        if not lines:
+            return None
+        self._output.write(("" if self.empty else ",\n") + ",\n".join(lines))
+        self.empty = False
+        return numbering
+
+
+def _title(selection: Selection, process: Process, names: Counter[str]) -> str:
+    label = f"({process.label})" if process.label and names[process.name] > 1 else ""
+    return " ".join(filter(None, [selection.seat.title, process.name, label]))
+
+
+def _lines(
+    db: Database, selection: Selection, events: str, views: dict[str, dict[str, Any]]
+) -> Iterator[bytes]:
+    for name, view in views.items():
+        db.register(name, view)
+    stacks, args = selection.shows("stacks"), selection.shows("args")
+    queries = [events_query(events, moved="timeline_moved" in views, stacks=stacks, args=args)]
+    if "timeline_arrows" in views:
+        queries.append(arrows_query(events))
+    for query in queries:
+        db.execute(query)
+        while rows := db.fetchmany(1024):
+            yield b"".join([line for (line,) in rows])

@@ -1,0 +1,91 @@
+"""One pass over the times of a selection, which settles its lanes and its arrows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ..engine import Database
+from .flows import ARROW, END, FINISH, START, STEP, pair_flows
+from .inputs import FILE_BIT, FLOWS, SLICES
+from .lanes import Lanes, Numbers
+from .selection import Selection
+from .shelves import Shelves
+
+MOVED = np.dtype([(name, np.int64) for name in ("row", "track", "lane")])
+
+#: Up to so many events are sorted straight into arrays; more go through a table that can spill.
+_AT_ONCE = 300_000
+_CHUNK = 65_536
+_ENDS_AT_ONCE = 100_000
+
+
+class Layout:
+    def __init__(self, db: Database, selection: Selection, scratch: Path) -> None:
+        self.batches = list(selection.batches())
+        #: How many lanes each track needs: none if it has no slice here.
+        self.lanes = np.zeros(len(selection.tracks), np.int64)
+        #: By batch: the slices that are not on lane 0, and the arrows.
+        self.moved = Shelves(scratch / "moved", MOVED)
+        self.arrows = Shelves(scratch / "arrows", ARROW)
+        self.arrow_count = 0
+        self.tally: Counter[str] = Counter()
+        self._batch_of_file = np.repeat(
+            np.arange(len(self.batches)), [len(batch.pieces) for batch in self.batches]
+        )
+        ends = Shelves(scratch / "ends", END)
+        self._place(db, selection, ends)
+        for number in sorted(ends.filled):
+            arrows = pair_flows(ends.take(number), self.tally)
+            self.arrows.put(self._batch_of_file[arrows["row"] >> FILE_BIT], arrows)
+            self.arrow_count += len(arrows)
+            for side in (arrows["tail"], arrows["head"]):
+                self.lanes[side["track"]] = np.maximum(self.lanes[side["track"]], 1)
+
+    def _place(self, db: Database, selection: Selection, ends: Shelves) -> None:
+        lanes = Lanes()
+        shares = sum(piece.flow_ends for piece in selection.pieces) // _ENDS_AT_ONCE + 1
+        for points in _sorted_points(db, selection):
+            is_flow = points["dur"] < 0
+            duration = np.where(is_flow, -1, points["dur"])
+            points["lane"] = lanes.place(points["track"], points["ts"], duration)
+            np.maximum.at(self.lanes, points["track"][~is_flow], points["lane"][~is_flow] + 1)
+            moved = _records(points, np.flatnonzero(~is_flow & (points["lane"] > 0)), MOVED)
+            self.moved.put(self._batch_of_file[moved["row"] >> FILE_BIT], moved)
+            points["phase"] = -1 - points["dur"]
+            flows = _records(points, np.flatnonzero(is_flow), END)
+            ends.put(flows["key"] % shares, flows)
+
+
+def _records(columns: dict[str, Numbers], rows: Numbers, dtype: np.dtype[np.void]) -> np.ndarray:
+    records = np.empty(len(rows), dtype)
+    for name in dtype.names or ():
+        records[name] = columns[name][rows]
+    return records
+
+
+def _sorted_points(db: Database, selection: Selection) -> Iterator[dict[str, Numbers]]:
+    """Slices and flow ends by time. An end's phase is kept in `dur`, as -1 less the phase."""
+    selection.lend_tracks(db)
+    # Hashes are joined as one text: DuckDB's way of combining several is too weak for a key.
+    query = f"""
+        SELECT ts, CASE ph WHEN 's' THEN {-1 - START} WHEN 't' THEN {-1 - STEP}
+                           WHEN 'f' THEN {-1 - FINISH} ELSE dur END AS dur, row, track,
+               CASE WHEN ph IN {FLOWS} THEN (hash(concat(cat, ' ', id)) >> 1)::BIGINT
+                    ELSE 0 END AS key
+        FROM ({selection.events()}) WHERE ph IN {SLICES} OR ph IN {FLOWS}
+        ORDER BY 1, 2 DESC, 3
+    """
+    if sum(piece.rows for piece in selection.pieces) <= _AT_ONCE:
+        points = db.execute(query).fetchnumpy()
+        for at in range(0, len(points["ts"]), _CHUNK):
+            yield {name: np.asarray(cells[at : at + _CHUNK]) for name, cells in points.items()}
+        return
+    [(count,)] = db.execute(f"CREATE OR REPLACE TEMP TABLE timeline_points AS {query}").fetchall()
+    for at in range(0, count, _CHUNK):
+        chunk = f"FROM timeline_points WHERE rowid >= {at} AND rowid < {at + _CHUNK}"
+        yield {name: np.asarray(cells) for name, cells in db.execute(chunk).fetchnumpy().items()}
+    db.execute("DROP TABLE timeline_points")

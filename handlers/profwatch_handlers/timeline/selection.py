@@ -1,0 +1,137 @@
+"""The events of one result that a cut keeps, as SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from ..engine import Database, literal
+from .cut import Window
+from .index import DURATION, Index, Piece, Process, Thread
+from .inputs import FLOWS, SLICES, as_events
+from .members import Seat
+
+#: Half-open stretches of a result's own time.
+Ranges = list[tuple[int, int]]
+
+#: SQL for the layer of an event that has been joined to its track.
+LAYER = f"""CASE WHEN ph = 'C' THEN 'counters' WHEN ph IN {FLOWS} THEN 'flows'
+    WHEN cat = 'python_function' THEN 'python'
+    WHEN starts_with(name, 'ProfilerStep#') THEN 'steps' ELSE layer END"""
+
+_BATCH_ROWS = 60_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Files of one kind that are drawn by one query."""
+
+    first_number: int
+    pieces: list[Piece]
+
+
+@dataclass(frozen=True)
+class Selection:
+    seat: Seat
+    index: Index
+    #: None for all of them.
+    layers: frozenset[str] | None = None
+    #: Keeps the events that touch it.
+    window: Window = (None, None)
+    #: Keep the events that start in them: on the host, and on a device.
+    steps: tuple[Ranges, Ranges] | None = None
+
+    def shows(self, layer: str) -> bool:
+        return self.layers is None or layer in self.layers
+
+    @cached_property
+    def tracks(self) -> list[tuple[Process, Thread]]:
+        return [(process, thread) for process in self.index.processes for thread in process.threads]
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        start, end = self._bounds
+        ranges = [*self.steps[0], *self.steps[1]] if self.steps else [(start, end)]
+        return [
+            piece
+            for piece in self.index.pieces
+            if piece.first_ns < end and piece.last_ns >= start
+            if any(piece.first_ns < high and piece.last_ns >= low for low, high in ranges)
+        ]
+
+    def batches(self, most_rows: float = _BATCH_ROWS) -> Iterator[Batch]:
+        for _, numbered in groupby(enumerate(self.pieces), lambda pair: pair[1].kind):
+            batch, rows = Batch(0, []), 0
+            for number, piece in numbered:
+                if not batch.pieces:
+                    batch = Batch(number, [])
+                batch.pieces.append(piece)
+                rows += piece.rows
+                if rows >= most_rows:
+                    yield batch
+                    batch, rows = Batch(0, []), 0
+            if batch.pieces:
+                yield batch
+
+    def lend_tracks(self, db: Database, places: list[str] | None = None) -> None:
+        """Make the view `timeline_tracks`, which `events` needs, on one connection."""
+        columns = {
+            "track": np.arange(len(self.tracks)),
+            "pid": np.array([process.pid for process, _ in self.tracks], object),
+            "tid": np.array([thread.tid for _, thread in self.tracks], object),
+            "layer": np.array([process.layer for process, _ in self.tracks], object),
+            "on_device": np.array([process.on_device for process, _ in self.tracks]),
+        }
+        db.register(
+            "timeline_tracks", columns | ({"place": np.array(places, object)} if places else {})
+        )
+
+    def events(self, batch: Batch | None = None) -> str:
+        """A batch's events or all, with their `track`, and `ts` and `dur` as they are drawn."""
+        if batch is None:
+            return " UNION ALL ".join(map(self.events, self.batches(float("inf"))))
+        files = [self.seat.stored.folder / piece.path for piece in batch.pieces]
+        return f"""
+            SELECT *, ts_ns - ({self.seat.zero_ns}) AS ts, {DURATION} AS dur
+            FROM ({as_events(batch.pieces[0].kind, files, batch.first_number)})
+            JOIN timeline_tracks USING (pid, tid)
+            WHERE {" AND ".join(self._conditions(batch))}
+        """
+
+    @cached_property
+    def _bounds(self) -> tuple[int, int]:
+        start, end = self.window
+        zero, ceiling = self.seat.zero_ns, self.index.ceiling_ns + 1
+        return (
+            self.index.floor_ns if start is None else min(zero + start, ceiling),
+            ceiling if end is None else min(zero + end, ceiling),
+        )
+
+    def _conditions(self, batch: Batch) -> Iterator[str]:
+        start, end = self._bounds
+        # Plain bounds on the start are what lets DuckDB skip row groups.
+        earliest = max(start - max(p.longest_ns for p in batch.pieces), self.index.floor_ns)
+        yield f"ts_ns >= {max(earliest, self.seat.zero_ns)} AND ts_ns < {end}"
+        if self.window[0] is not None:
+            yield f"(ts_ns >= {start} OR {DURATION} > {start} - ts_ns)"
+        if self.steps:
+            host, device = self.steps
+            lows, highs = zip(*host, *device, strict=True)
+            yield f"ts_ns >= {min(lows)} AND ts_ns < {max(highs)}"
+            yield f"CASE WHEN on_device THEN {_within(device)} ELSE {_within(host)} END"
+        if self.layers is not None:
+            shown = f"[{', '.join(map(literal, sorted(self.layers)))}]::VARCHAR[]"
+            yield f"list_contains({shown}, {LAYER})"
+            yield f"(ph IN {SLICES} OR ph = 'C' OR list_contains({shown}, layer))"
+
+
+def _within(ranges: Ranges) -> str:
+    """A balanced tree, since a long chain of ORs passes DuckDB's depth limit."""
+    if len(ranges) > 1:
+        half = len(ranges) // 2
+        return f"({_within(ranges[:half])} OR {_within(ranges[half:])})"
+    return f"(ts_ns >= {ranges[0][0]} AND ts_ns < {ranges[0][1]})" if ranges else "false"

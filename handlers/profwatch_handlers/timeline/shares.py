@@ -1,0 +1,98 @@
+"""All ranks against time at a glance: the shares of computing, communication and idleness."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..engine import connect
+from .activity import edges, recall
+from .cut import BadCut, Window
+from .lanes import Numbers
+from .members import Member, Seat, seat
+
+MOST_BINS = 10_000
+
+
+@dataclass(frozen=True)
+class OverviewRow:
+    """Shares of each bin's captured time, which add up to 1. None where nothing is known.
+
+    Communication counts only where no computing hides it. A rank of which only the communication
+    was kept has no `compute` and no `idle`.
+    """
+
+    profile_id: int | None
+    rank: int | None
+    device: int | None
+    compute: list[float | None]
+    communication: list[float | None]
+    idle: list[float | None]
+
+
+@dataclass(frozen=True)
+class Overview:
+    origin_ns: int
+    #: From the origin, like a cut's window. The bins divide this stretch evenly.
+    start_ns: int
+    end_ns: int
+    rows: list[OverviewRow]
+
+
+def overview(
+    members: Sequence[Member],
+    bins: int = 200,
+    window: Window | None = None,
+    ranks: frozenset[int] | None = None,
+) -> Overview:
+    """One row for each device of each rank, in the order of the ranks."""
+    if not 1 <= bins <= MOST_BINS:
+        raise BadCut(f"{bins} bins cannot be drawn. Ask for 1 to {MOST_BINS:,}.")
+    origin, seats = seat(members, ranks)
+    start, end = window or (None, None)
+    start = start or 0
+    end = max(max((s.span[1] for s in seats), default=0) if end is None else end, start + 1)
+    instants = edges(start, end, bins)
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch, closing(connect(Path(scratch))) as db:
+        for place in seats:
+            totals = recall(db, place.stored, instants + place.zero_ns)
+            captured = np.diff(np.clip(instants, *place.span))
+            for device in _devices(place, set(totals)):
+                sums = totals.get(device, np.zeros((2, bins + 1), np.int64))
+                rows.append(_row(place, device, np.diff(sums), captured, bool(totals)))
+    return Overview(origin, start, end, rows)
+
+
+def _devices(place: Seat, working: set[int | None]) -> list[int | None]:
+    """A device that is idle throughout the window still has its row."""
+    devices = working | {
+        row["device"]
+        for row in place.stored.manifest.rows.get("op_stats", [])
+        if row.get("side") != "cpu"
+    }
+    return sorted(devices or {None}, key=lambda device: (device is None, device or 0))
+
+
+def _row(
+    place: Seat, device: int | None, spent: Numbers, captured: Numbers, worked: bool
+) -> OverviewRow:
+    def shares(time: Numbers, known: bool) -> list[float | None]:
+        cells = np.clip(time / np.maximum(captured, 1), 0, 1).round(4).tolist()
+        return [c if known and t else None for c, t in zip(cells, captured.tolist(), strict=True)]
+
+    stored, (computing, busy) = place.stored, spent
+    whole = bool(stored.files("kernels")) or (worked and bool(stored.files("events")))
+    return OverviewRow(
+        stored.profile_id,
+        stored.manifest.rank,
+        device,
+        shares(computing, whole),
+        shares(busy - computing, whole or bool(stored.files("reported_comm"))),
+        shares(captured - busy, whole),
+    )

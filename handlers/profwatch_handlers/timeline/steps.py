@@ -1,0 +1,89 @@
+"""Where steps lie in time: on the host, and later on the device that works through them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..engine import Database, read_parquet
+from ..manifest import Manifest
+from .cut import runs
+from .selection import Ranges, Selection
+
+#: How long after its launch a kernel is looked for. Those that carry their step have no limit.
+_QUEUE_NS = 10 * 10**9
+
+#: Device work: the first start and last end of the steps' own, and the last end of earlier work.
+_Work = tuple[int | None, int | None, int | None]
+
+
+def known_steps(manifest: Manifest) -> set[int]:
+    return {row["step"] for row in manifest.rows.get("steps", []) if row["step"] is not None}
+
+
+def step_ranges(db: Database, whole: Selection, steps: frozenset[int]) -> tuple[Ranges, Ranges]:
+    """The times at which the steps' events start, on the host and on the device."""
+    manifest = whole.seat.stored.manifest
+    host: Ranges = []
+    device: Ranges = []
+    for first, last in runs(steps & known_steps(manifest)):
+        marked = [
+            (row["start_ns"], row["start_ns"] + row["duration_ns"])
+            for row in manifest.rows["steps"]
+            if None not in (row["step"], row.get("start_ns"), row.get("duration_ns"))
+            and first <= row["step"] <= last
+        ]
+        work = _numbered(db, whole, first, last)
+        if marked:
+            start, end = min(low for low, _ in marked), max(high for _, high in marked)
+            work += _launched(db, whole, start, end)
+        begins, ends, earlier = ([t for w in work if (t := w[i]) is not None] for i in range(3))
+        if not marked and not begins:
+            continue
+        if not marked:
+            start, end = min(begins), max(ends)
+        host.append((start, end))
+        device.append((min([max([start, *earlier]), *begins]), max([end, *ends])))
+    return host, device
+
+
+def _numbered(db: Database, whole: Selection, first: int, last: int) -> list[_Work]:
+    """From the tables whose rows carry their step."""
+    selects = [
+        f"SELECT step, start_ns AS ts, {duration} AS dur FROM {read_parquet(files)}"
+        for table, duration in (("kernels", "dur_ns"), ("reported_comm", "elapse_ns"))
+        if (files := whole.seat.stored.files(table))
+    ]
+    own = f"step BETWEEN {first} AND {last}"
+    return _extent(db, " UNION ALL ".join(selects), own, f"step < {first}") if selects else []
+
+
+def _launched(db: Database, whole: Selection, start: int, end: int) -> list[_Work]:
+    """From the flows that lead from the host to a device."""
+    zero = whole.seat.zero_ns
+    near = replace(whole, window=(start - zero - _QUEUE_NS, end - zero + _QUEUE_NS))
+    if not any(piece.flow_ends for piece in near.pieces):
+        return []
+    near.lend_tracks(db)
+    # A kernel's earliest flow is the framework's; CANN's own launch may fall in the next step.
+    work = f"""
+        WITH near AS NOT MATERIALIZED ({near.events()}),
+        launches AS (
+            SELECT f.track, f.ts_ns, min(s.ts_ns) AS launch
+            FROM (FROM near WHERE ph = 'f' AND on_device) f
+            ASOF JOIN (FROM near WHERE ph = 's' AND NOT on_device) s
+                ON hash(f.cat, f.id) = hash(s.cat, s.id) AND f.ts_ns >= s.ts_ns
+            GROUP BY ALL)
+        SELECT launch, ts_ns AS ts, dur
+        FROM launches
+        LEFT JOIN (SELECT track, ts_ns, dur FROM near WHERE ph = 'X' AND on_device)
+            USING (track, ts_ns)
+    """
+    return _extent(db, work, f"launch >= {start} AND launch < {end}", f"launch < {start}")
+
+
+def _extent(db: Database, work: str, own: str, earlier: str) -> list[_Work]:
+    end = "ts + greatest(dur, 1)"
+    return db.execute(
+        f"SELECT min(ts) FILTER ({own}), max({end}) FILTER ({own}), max({end}) FILTER ({earlier}) "
+        f"FROM ({work})"
+    ).fetchall()

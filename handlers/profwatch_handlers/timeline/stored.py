@@ -1,0 +1,17 @@
+"""What the timeline keeps with a result, besides its index."""
+
+from ..tables import EVENTS, Table, columns
+
+SPANS = Table(
+    "timeline_spans",
+    "A trace's asynchronous spans, and those that never end, as complete slices.",
+    EVENTS.columns,
+)
+ACTIVITY = Table(
+    "timeline_activity",
+    "For a profile with many kernels: how long each device had computed, and how long it had "
+    "computed or communicated, up to each of a few thousand instants.",
+    columns("device ts_ns computing_ns busy_ns"),
+)
+
+TIMELINE_TABLES = (SPANS, ACTIVITY)

@@ -1,0 +1,203 @@
+"""A timeline of one result or of many, from the cut to the finished file."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from ..engine import Database, connect
+from ..options import MB, Options
+from ..problems import Problem
+from ..store import Stored
+from ..writer import TableWriter
+from . import remarks
+from .budget import Census, Plan
+from .cut import LAYERS, BadCut, Cut, TimelineError, spell_numbers
+from .drawing import Drawing
+from .index import Index, build_index
+from .members import Member, Seat, seat
+from .output import TooLarge, open_output
+from .selection import Ranges, Selection
+from .steps import known_steps, step_ranges
+from .stored import SPANS
+
+#: Is told how much is done, and of how much. It starts again if a size forces a second try.
+Progress = Callable[[int, int], None]
+
+#: Sorting is all that needs memory here, and it spills well. The rest is left to the arrays.
+ENGINE_MEMORY = 80 * MB
+#: A timeline that fits with this many bytes an event is tried without measuring it first.
+_USUAL_EVENT_BYTES = 240
+_MOST_TRIES = 12
+
+
+@dataclass(frozen=True)
+class Written:
+    #: Of the file, and of its JSON before compression.
+    bytes: int
+    json_bytes: int
+    origin_ns: int
+    #: What `max_size` left out.
+    dropped: list[str]
+    problems: list[Problem]
+
+
+def write_timeline(
+    members: Sequence[Member],
+    out: Path,
+    cut: Cut | None = None,
+    options: Options | None = None,
+    progress: Progress = lambda done, total: None,
+) -> Written:
+    """Write `out`, compressed if its name ends in `.gz`. Raises `TimelineError`."""
+    options = options or Options()
+    options = replace(options, engine_memory=min(options.engine_memory, ENGINE_MEMORY))
+    try:
+        # Beside the output, since the system's temporary directory may be memory.
+        with (
+            tempfile.TemporaryDirectory(prefix=".timeline-", dir=out.parent) as scratch,
+            closing(connect(Path(scratch), options)) as db,
+        ):
+            return Timeline(db, Path(scratch), members, cut or Cut(), options).write(out, progress)
+    except OSError as error:
+        raise TimelineError(
+            f"{out} cannot be written: {error.strerror or error}. Choose a file in a directory "
+            "that exists, that you may write to and that has room."
+        ) from error
+    except (duckdb.IOException, duckdb.InvalidInputException) as error:
+        raise TimelineError(
+            f"The stored events cannot be read ({str(error).splitlines()[0]}). If they were "
+            "pruned or damaged, parse the profile again with `profwatch retry`."
+        ) from error
+
+
+class Timeline:
+    def __init__(
+        self, db: Database, scratch: Path, members: Sequence[Member], cut: Cut, options: Options
+    ) -> None:
+        self._db, self._scratch, self._cut, self._options = db, scratch, cut, options
+        self._origin, self._seats = seat(members, cut.ranks)
+        self._steps: dict[int, tuple[Ranges, Ranges]] = {}
+        if cut.steps is not None:
+            known = set().union(*(known_steps(s.stored.manifest) for s in self._seats))
+            if known.isdisjoint(cut.steps):
+                advice = f"Choose from {spell_numbers(known)}" if known else "No steps are marked"
+                raise BadCut(
+                    f"There is no step {spell_numbers(cut.steps)}. {advice}, or cut by a window."
+                )
+
+    def write(self, out: Path, progress: Progress) -> Written:
+        size = self._cut.max_size
+        if size is None or self._rows(Plan()) * _USUAL_EVENT_BYTES <= size:
+            try:
+                return self._attempt(out, Plan(), progress)
+            except TooLarge:
+                assert size is not None
+        census = self._census()
+        tried = set()
+        for attempt in range(_MOST_TRIES):
+            # The census only estimates, so aim lower and lower until the real file fits.
+            plan = census.plan(size * 0.92 ** (attempt * (attempt + 1) / 2))
+            try:
+                if plan not in tried:
+                    tried.add(plan)
+                    return self._attempt(out, plan, progress)
+            except TooLarge:
+                continue
+        raise TimelineError(f"No timeline fits in {size:,} bytes. Allow a larger size.")
+
+    def _attempt(self, out: Path, plan: Plan, progress: Progress) -> Written:
+        tally: Counter[str] = Counter()
+        done, total = 0, self._rows(plan)
+
+        def advance(rows: int) -> None:
+            nonlocal done
+            done += rows
+            progress(done, total)
+
+        with open_output(out, self._cut.max_size, self._scratch) as output:
+            output.write('{"traceEvents":[\n')
+            drawing = Drawing(self._db, output, self._scratch, self._options.cores)
+            for selection in self._selections(plan):
+                tally.update(selection.index.tally)
+                tally.update(drawing.add(selection, advance))
+            if drawing.empty and plan.end_ns is not None:
+                raise TooLarge
+            other = json.dumps(self._other_data(plan, +tally), separators=(",", ":"))
+            output.write(f'\n],"displayTimeUnit":"ns","otherData":{other}}}\n')
+        progress(total, total)
+        problems = remarks.about_size(plan, self._cut.max_size) + remarks.about_events(tally)
+        dropped = remarks.dropped(plan)
+        return Written(out.stat().st_size, output.size, self._origin, dropped, problems)
+
+    def _rows(self, plan: Plan) -> int:
+        return sum(piece.rows for s in self._selections(plan) for piece in s.pieces)
+
+    def _census(self) -> Census:
+        start, end = self._cut.window or (None, None)
+        lows, highs = (
+            zip(*(s.span for s in self._seats), strict=True) if self._seats else ([0], [0])
+        )
+        first, last = max(min(lows), start or 0), max(highs)
+        census = Census(first, last if end is None else min(last, end))
+        for selection in self._selections(Plan()):
+            census.count(self._db, selection)
+        return census
+
+    def _selections(self, plan: Plan) -> Iterator[Selection]:
+        """One at a time, so that a thousand ranks take no more memory than one."""
+        layers = self._cut.layers
+        if layers is not None or plan.dropped:
+            chosen = frozenset(LAYERS if layers is None else layers)
+            implied = {"args", "steps"} if "host" in chosen else {"args"}
+            layers = (chosen | implied).difference(plan.dropped)
+        start, end = self._cut.window or (None, None)
+        window = start, end if plan.end_ns is None else plan.end_ns
+        for number, place in enumerate(self._seats):
+            whole = Selection(place, self._index(number, place.stored))
+            if self._cut.steps is not None and number not in self._steps:
+                self._steps[number] = step_ranges(self._db, whole, self._cut.steps)
+            yield replace(whole, layers=layers, window=window, steps=self._steps.get(number))
+
+    def _index(self, number: int, stored: Stored) -> Index:
+        spare = self._scratch / f"index-{number}"
+        if index := Index.load(stored.folder) or Index.load(spare):
+            return index
+        spare.mkdir()
+        writer = TableWriter(self._db, spare, self._scratch)
+
+        def store_spans(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+            writer.write_rows(SPANS, rows)
+            return [str((spare / name).absolute()) for name in writer.files.get(SPANS.name, [])]
+
+        index = build_index(self._db, stored.folder, stored.manifest, store_spans)
+        index.save(spare)
+        return index
+
+    def _other_data(self, plan: Plan, tally: Mapping[str, int]) -> dict[str, Any]:
+        cut = self._cut
+        asked = {
+            "ranks": cut.ranks and spell_numbers(cut.ranks),
+            "steps": cut.steps and spell_numbers(cut.steps),
+            "window": cut.window and ":".join("" if t is None else f"{t}ns" for t in cut.window),
+            "layers": cut.layers and ",".join(sorted(cut.layers)),
+        }
+        optional = {
+            "dropped": remarks.dropped(plan),
+            "cut": {name: value for name, value in asked.items() if value},
+            "irregular_events": dict(sorted(tally.items())),
+            "clocks": [self._clock(s) for s in self._seats if s.note or s.zero_ns != self._origin],
+        }
+        return {"origin_ns": str(self._origin)} | {k: v for k, v in optional.items() if v}
+
+    def _clock(self, place: Seat) -> dict[str, Any]:
+        clock = {"rank": place.stored.manifest.rank, "offset_ns": str(self._origin - place.zero_ns)}
+        return clock | ({"note": place.note} if place.note else {})
