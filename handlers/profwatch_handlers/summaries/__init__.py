@@ -1,7 +1,36 @@
-from ..workspace import Workspace
+"""A profile's figures, from its tables alone. docs/summaries.md defines each one."""
 
-DERIVED_TABLES = ()
+from __future__ import annotations
+
+from ..workspace import Workspace
+from .apis import api_stats
+from .communication import comm_stats
+from .derived import DERIVED_TABLES
+from .devices import only_device
+from .kernels import complete_kernels, derive_kernels
+from .marks import find_marks
+from .memory import memory_stats
+from .operators import op_stats
+from .steps import steps
+from .tracks import read_tracks
+
+__all__ = ["DERIVED_TABLES", "summarise"]
 
 
 def summarise(work: Workspace) -> None:
-    pass
+    """Fill `manifest.rows`, store the derived tables, and give kernels their step and device."""
+    tracks = read_tracks(work)
+    memory = memory_stats(work)
+    device = only_device(work, tracks, memory)
+    derive_kernels(work, tracks)
+    marks = find_marks(work, tracks, device)
+    complete_kernels(work, tracks, marks, device)
+    work.manifest.rows |= {
+        "steps": steps(work, marks, device),
+        "op_stats": op_stats(work, device),
+        "api_stats": api_stats(work, tracks),
+        "comm_stats": comm_stats(work, tracks, device),
+        "memory_stats": [
+            row | {"device": device} if row["device"] is None else row for row in memory
+        ],
+    }

@@ -1,0 +1,1 @@
+"""Several ranks as one job. `grouping` is light; `analysis` loads DuckDB."""

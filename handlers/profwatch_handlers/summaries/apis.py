@@ -1,0 +1,37 @@
+"""Statistics of the calls into CANN."""
+
+from __future__ import annotations
+
+from ..engine import fetch_rows
+from ..manifest import Row
+from ..sources import Aspect
+from ..tables import REPORTED_APIS
+from ..workspace import Workspace
+from .agreement import choose
+from .tracks import Tracks
+
+_COMPUTED = """
+    SELECT coalesce(level, nullif(replace(lower(prefix), 'ascendcl', 'acl'), '')) AS level,
+           name, count(*) AS count, sum(dur_ns)::BIGINT AS total_ns,
+           min(dur_ns) AS min_ns, max(dur_ns) AS max_ns, var_pop(dur_ns) / 1e6 AS variance_us2
+    FROM (
+        SELECT args ->> 'level' AS level, dur_ns, name[instr(name, '@') + 1:] AS name,
+               left(name, greatest(instr(name, '@') - 1, 0)) AS prefix
+        FROM events WHERE ph = 'X' AND dur_ns IS NOT NULL AND name IS NOT NULL AND {cann}
+    )
+    GROUP BY ALL ORDER BY level, total_ns DESC, name
+"""
+_REPORTED = """
+    SELECT level, name, count, total_ns, min_ns, max_ns,
+           CASE WHEN isfinite(variance_us2) THEN variance_us2 END AS variance_us2
+    FROM reported_apis ORDER BY level, total_ns DESC, name
+"""
+
+
+def api_stats(work: Workspace, tracks: Tracks) -> list[Row]:
+    ours, theirs = [], []
+    if tracks.pids("cann"):
+        ours = fetch_rows(work.db, _COMPUTED.format(cann=tracks.within("cann")))
+    if work.has(REPORTED_APIS):
+        theirs = fetch_rows(work.db, _REPORTED)
+    return choose(work, "api_stats", Aspect.DEVICE_EVENTS, ours, theirs, "level name")

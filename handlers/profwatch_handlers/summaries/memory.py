@@ -1,0 +1,22 @@
+"""Peaks of memory in use."""
+
+from __future__ import annotations
+
+from ..engine import fetch_rows
+from ..manifest import Row
+from ..tables import MEMORY
+from ..workspace import Workspace
+
+_PEAKS = """
+    SELECT device, level, component, count(*) AS samples,
+           max(allocated_bytes) AS peak_allocated_bytes,
+           max(reserved_bytes) AS peak_reserved_bytes,
+           max(active_bytes) AS peak_active_bytes,
+           -- the first time at the peak, so that the order of the rows does not matter
+           -max((coalesce(allocated_bytes, -1), coalesce(reserved_bytes, -1), -ts_ns))[3] AS peak_ns
+    FROM memory GROUP BY ALL ORDER BY device, level, component
+"""
+
+
+def memory_stats(work: Workspace) -> list[Row]:
+    return fetch_rows(work.db, _PEAKS) if work.has(MEMORY) else []

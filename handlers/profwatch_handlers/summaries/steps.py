@@ -1,0 +1,162 @@
+"""Where each step's time goes on each device."""
+
+from __future__ import annotations
+
+import itertools
+
+from .. import formats
+from ..engine import fetch_rows
+from ..manifest import Row
+from ..problems import Code
+from ..sources import Aspect, Tier
+from ..tables import IS_COMMUNICATION, KERNELS, REPORTED_STEPS
+from ..workspace import Workspace
+from .agreement import differences, is_whole, rounding, warn
+from .marks import Marks
+
+OUTSIDE_STEPS = Code(
+    "outside_steps", "info", "Some kernels ran outside every step, and are in no row of `steps`."
+)
+
+_FIGURES = ["computing_ns", "communication_ns", "overlapped_ns", "exposed_communication_ns", "free_ns", "bubble_ns", "preparing_ns", "stage_ns"]
+_COLUMNS = ["device", "step", "start_ns", "duration_ns", *_FIGURES]
+_COLUMNS += ["source", "model_id", "data_aug_ns"]
+
+# In order of start, an interval adds to a union what lies beyond the latest end before it.
+_UNIONS = """
+    SELECT device, step, count(*) AS count, min(start_ns) AS first, max(end_ns) AS last,
+           coalesce(sum(greatest(end_ns - greatest(start_ns, computed), 0)) FILTER (NOT comm), 0)
+               ::BIGINT AS computing,
+           coalesce(sum(greatest(end_ns - greatest(start_ns, sent), 0)) FILTER (comm), 0)
+               ::BIGINT AS communication,
+           sum(greatest(end_ns - greatest(start_ns, computed, sent), 0))::BIGINT AS busy,
+           coalesce(sum(end_ns - start_ns) FILTER (receive), 0)::BIGINT AS bubble
+    FROM (
+        SELECT *, max(CASE WHEN NOT comm THEN end_ns END) OVER earlier AS computed,
+                  max(CASE WHEN comm THEN end_ns END) OVER earlier AS sent
+        FROM (
+            SELECT device, step, start_ns, start_ns + dur_ns AS end_ns, {comm} AS comm,
+                   {comm} AND starts_with(name, 'hcom_receive') AS receive
+            FROM kernels
+            WHERE start_ns IS NOT NULL AND dur_ns >= 0 AND side IS DISTINCT FROM 'cpu'
+              AND {counted}
+        )
+        WINDOW earlier AS (PARTITION BY device, step ORDER BY start_ns
+                           ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    )
+    GROUP BY ALL ORDER BY device, first, step
+"""
+# Kernels that only carry out a communication operator.
+_NOT_A_CARRIER = (
+    f"({IS_COMMUNICATION} OR NOT coalesce(ends_with(name, 'AicpuKernel') "
+    "OR ends_with(name, 'AivKernel'), false))"
+)
+
+
+def steps(work: Workspace, marks: Marks, device: int | None) -> list[Row]:
+    ours = _computed(work, marks)
+    theirs = _reported(work, device)
+    rows = _reconcile(work, ours, theirs) if ours and theirs else ours or theirs
+    rows += _without_kernels(rows, marks, device)
+    for row in rows:
+        iteration = marks.iterations.get(row["device"], {}).get(row["step"])
+        if mark := marks.host.get(row["step"]) or iteration:
+            row |= {"start_ns": mark.start_ns, "duration_ns": mark.end_ns - mark.start_ns}
+        if iteration and not marks.host:
+            row |= {"model_id": iteration.model_id, "data_aug_ns": iteration.data_aug_ns}
+    rows.sort(key=lambda row: [-1 if row[key] is None else row[key] for key in ("device", "step")])
+    return [{name: row.get(name) for name in _COLUMNS} for row in rows]
+
+
+def _computed(work: Workspace, marks: Marks) -> list[Row]:
+    if not work.has(KERNELS):
+        return []
+    # The vendor has two definitions, and users compare with the one that their export shows.
+    readers = work.sources.get(Aspect.KERNELS, ())
+    database = any(f.name in readers and f.tier == Tier.FRAMEWORK_DATABASE for f in formats.FORMATS)
+    counted = "true" if database else _NOT_A_CARRIER
+    unions = fetch_rows(work.db, _UNIONS.format(comm=IS_COMMUNICATION, counted=counted))
+    rows, outside = [], 0
+    for _, group in itertools.groupby(unions, key=lambda union: union["device"]):
+        all_unions = list(group)
+        kept = [union for union in all_unions if union["step"] is not None] or all_unions
+        outside += sum(u["count"] for u in all_unions) - sum(u["count"] for u in kept)
+        for union, following in itertools.zip_longest(kept, kept[1:]):
+            gap = max(following["first"] - union["last"], 0) if following else 0
+            rows.append(_breakdown(union, marks, 0 if database else gap) | {"gap": gap})
+    if outside:
+        message = f"{outside} kernels ran outside every step. They count in op_stats alone."
+        work.report(OUTSIDE_STEPS(message))
+    return rows
+
+
+def _breakdown(union: Row, marks: Marks, gap: int) -> Row:
+    window = union["last"] - union["first"] + gap
+    exposed = union["busy"] - union["computing"]
+    host = marks.host.get(union["step"])
+    return {
+        "device": union["device"],
+        "step": union["step"],
+        "start_ns": union["first"],
+        "duration_ns": window,
+        "computing_ns": union["computing"],
+        "communication_ns": union["communication"],
+        "overlapped_ns": union["communication"] - exposed,
+        "exposed_communication_ns": exposed,
+        "free_ns": window - union["busy"],
+        "bubble_ns": union["bubble"],
+        "preparing_ns": union["first"] - host.start_ns if host else None,
+        "stage_ns": window - union["bubble"],
+        "source": "computed",
+        "count": union["count"],
+    }
+
+
+def _reported(work: Workspace, device: int | None) -> list[Row]:
+    rows = fetch_rows(work.db, "FROM reported_steps") if work.has(REPORTED_STEPS) else []
+    for row in rows:
+        row["source"] = "vendor"
+        if row["device"] is None or row["device"] < 0:
+            row["device"] = device
+        if row["step"] is None:  # the vendor prints 0 for what it cannot know
+            row["preparing_ns"] = None
+        if row["duration_ns"] is None and row["stage_ns"] is not None:
+            row["duration_ns"] = row["stage_ns"] + (row["bubble_ns"] or 0)
+    return rows
+
+
+def _reconcile(work: Workspace, ours: list[Row], theirs: list[Row]) -> list[Row]:
+    devices = {row["device"] for row in ours}
+    if len(devices) == 1 and {row["device"] for row in theirs} == {None}:
+        theirs = [row | {"device": ours[0]["device"]} for row in theirs]
+    reported = {(row["device"], row["step"]): row for row in theirs}
+    # Whether the gap before the next step is Free depends on the vendor's route and version.
+    tolerances = dict.fromkeys(_FIGURES, rounding)
+    tolerances["free_ns"] = tolerances["stage_ns"] = lambda row: rounding(row) + row["gap"]
+    said = differences(ours, theirs, ("device", "step"), tolerances)
+    whole = not said or is_whole(work, Aspect.KERNELS)
+    warn(work, "steps", said, ours_kept=whole)
+    if not whole:
+        return theirs
+    for row in ours:
+        vendor = reported.pop((row["device"], row["step"]), None)
+        if vendor and row["preparing_ns"] is None:  # it needs the host's trace
+            row["preparing_ns"] = vendor["preparing_ns"]
+    if any(row["step"] is None for row in ours):
+        return ours  # the whole capture: the vendor's steps would count its time again
+    return ours + [row for row in reported.values() if row["step"] is not None]
+
+
+def _without_kernels(rows: list[Row], marks: Marks, device: int | None) -> list[Row]:
+    """Marked steps of which only the span is known."""
+    if any(row["step"] is None for row in rows) and not marks.host:
+        return []
+    if marks.host:
+        known = {row["step"] for row in rows}
+        wanted = [(device, step) for step in marks.host if step not in known]
+    else:
+        pairs = {(row["device"], row["step"]) for row in rows}
+        wanted = [
+            (on, n) for on, ms in marks.iterations.items() for n in ms if (on, n) not in pairs
+        ]
+    return [{"device": on, "step": step, "source": "computed"} for on, step in wanted]

@@ -1,0 +1,94 @@
+from profwatch_handlers.cluster.groups import group_hash
+from profwatch_handlers.engine import fetch_rows
+from support.made_tables import kernel, process, span, summarised
+
+NONE = 4294967295
+
+
+def task(tid, kind, start, end, peer, size=0, link="HCCS", transport="SDMA"):
+    args = {"task type": kind, "src rank": 0, "dst rank": peer, "size(Byte)": size}
+    args |= {"link type": link, "transport type": transport}
+    return span("3", tid, kind, start, end, args=args)
+
+
+def trace(*events):
+    threads = {"0": "Group group_name_5 Communication", "10": "Group group_name_19 Communication"}
+    return [*process("3", "Communication", "NPU 0", threads), *events]
+
+
+def table(work, name, columns):
+    return work.db.execute(f"SELECT {columns} FROM {name}").fetchall()
+
+
+def test_a_groups_name_gives_the_hash_in_the_vendors_files():
+    assert group_hash("group_name_5") == "5862276114690318097"
+    assert group_hash("5862276114690318097") == "5862276114690318097"
+
+
+def test_waiting_is_that_of_the_plane_that_waited_longest_for_a_peer(tmp_path):
+    events = trace(
+        span("3", "0", "hcom_allReduce__097_0_1", 100, 200),
+        task("1", "Notify_Wait", 100, 199, NONE),
+        task("2", "Notify_Wait", 100, 110, 1),
+        task("3", "Notify_Wait", 40, 180, 2),
+        task("2", "Memcpy", 180, 190, 1, 1024),
+        task("3", "Reduce_Inline", 180, 195, 2, 1000),
+        task("1", "Memcpy", 199, 200, NONE, 4096, "ON_CHIP"),
+    )
+    work = summarised(tmp_path, events=events)
+    assert table(work, "comm_ops", "wait_ns, waited_for, bytes, transit_ns") == [(80, 2, 2024, 25)]
+    assert table(work, "comm_waits", "dst_rank, wait_ns") == [(1, 10), (2, 80)]
+    assert table(work, "comm_links", "dst_rank, transport") == [
+        (0, "LOCAL"),
+        (1, "HCCS"),
+        (2, "HCCS"),
+    ]
+    assert table(work, "comm_transfers", "size_bytes, aligned") == [(1000, False), (1024, True)]
+
+
+def test_concurrent_groups_keep_their_own_tasks(tmp_path):
+    events = trace(
+        span("3", "0", "hcom_allGather__097_0_1", 0, 100),
+        span("3", "10", "hcom_send__128_0_1", 10, 90),
+        task("2", "Memcpy", 50, 60, 1, 111),
+        task("11", "Memcpy", 50, 60, 1, 222),
+    )
+    rows = summarised(tmp_path, events=events).manifest.rows["comm_stats"]
+    assert {(row["comm_group"], row["op_type"], row["kind"], row["bytes"]) for row in rows} == {
+        ("5862276114690318097", "allGather", "collective", 111),
+        ("3985310405473756128", "send", "p2p", 222),
+    }
+
+
+def test_an_rdma_transfer_lasts_until_its_closing_notification(tmp_path):
+    events = trace(
+        span("3", "0", "hcom_send__097_0_1", 0, 100),
+        task("1", "RDMASend", 10, 11, 1, 5000, "ROCE", "RDMA"),
+        task("1", "RDMASend", 12, 13, 1, 3000, "ROCE", "RDMA"),
+        task("1", "RDMASend", 14, 15, 1, 4, "ROCE", "RDMA"),
+        task("1", "Notify_Wait", 15, 90, 1),
+    )
+    work = summarised(tmp_path, events=events)
+    assert table(work, "comm_links", "transport, bytes, transit_ns") == [("RDMA", 8000, 80)]
+
+
+def test_a_repeated_name_takes_the_vendors_figures_of_its_own_occurrence(tmp_path):
+    name = "hcom_allReduce__097_0_1"
+    common = {"name": name, "comm_group": "5862276114690318097", "elapse_ns": 10}
+    work = summarised(
+        tmp_path,
+        kernels=[kernel(0, 10, name, step=1), kernel(50, 60, name, step=2)],
+        reported_comm=[
+            {**common, "step": 1, "start_ns": 4, "wait_ns": 1},
+            {**common, "step": 2, "start_ns": 54, "wait_ns": 2},
+        ],
+    )
+    assert table(work, "comm_ops", "start_ns, wait_ns, bytes") == [(0, 1, None), (50, 2, None)]
+
+
+def test_three_digits_name_a_group_only_when_one_declared_group_ends_in_them(tmp_path):
+    metadata = {"parallel_groups": {"group_name_5": {"global_ranks": [0, 1]}}}
+    kernels = [kernel(0, 1, "hcom_allReduce__097_0_1"), kernel(2, 3, "hcom_allReduce__555_0_1")]
+    work = summarised(tmp_path, metadata, kernels=kernels)
+    groups = [row["comm_group"] for row in fetch_rows(work.db, "FROM comm_ops")]
+    assert groups == ["5862276114690318097", "555"]

@@ -1,0 +1,48 @@
+"""Summarise rows that a test states, with no reader in between."""
+
+from profwatch_handlers import engine, store, tables
+from profwatch_handlers.manifest import Manifest
+from profwatch_handlers.options import Options
+from profwatch_handlers.processes import PROCESSES, processes_query
+from profwatch_handlers.sources import Aspect
+from profwatch_handlers.summaries import summarise
+from profwatch_handlers.workspace import Workspace
+from profwatch_handlers.writer import TableWriter
+
+
+def summarised(folder, metadata=None, **rows):
+    (folder / "derived").mkdir(parents=True)
+    db = engine.connect(folder)
+    manifest = Manifest("torch_npu", str(folder), "done", metadata=metadata or {})
+    work = Workspace(folder, manifest, Options(), TableWriter(db, folder / "derived", folder))
+    store.create_views(db, {})
+    for table in tables.TABLES:
+        if table.name in rows:
+            work.add(table, rows[table.name])
+    if "kernels" in rows:
+        work.sources[Aspect.KERNELS] = ["made"]
+    work.add(PROCESSES, processes_query())
+    summarise(work)
+    return work
+
+
+def kernel(start, end, name="Add", **more):
+    core = "HCCL" if name.startswith("hcom_") else "AI_CORE"
+    return {"name": name, "core": core, "start_ns": start, "dur_ns": end - start, **more}
+
+
+def process(pid, name, label="CPU", threads=None):
+    meta = {"ph": "M", "pid": pid}
+    return [
+        {**meta, "name": "process_name", "args": {"name": name}},
+        {**meta, "name": "process_labels", "args": {"labels": label}},
+        *(
+            {**meta, "tid": tid, "name": "thread_name", "args": {"name": thread}}
+            for tid, thread in (threads or {}).items()
+        ),
+    ]
+
+
+def span(pid, tid, name, start, end, cat=None, args=None):
+    where = {"ph": "X", "pid": pid, "tid": tid, "name": name, "cat": cat}
+    return {**where, "ts_ns": start, "dur_ns": end - start, "args": args}
