@@ -1,3 +1,40 @@
-from ...sources import Format
+"""The binary files that MindSpore and torch_npu write to `FRAMEWORK/` during a capture."""
 
-FORMATS: tuple[Format, ...] = ()
+from __future__ import annotations
+
+from ...files import FileInfo, Inventory
+from ...sources import Aspect, Format, Source, Tier
+
+PROFILER_INFO = r"profiler_info(_\d+)?\.json"
+_CLOCK_FILES = rf"{PROFILER_INFO}|PROF_[^/]*/host/(host_start\.log|start_info|info\.json)"
+_TORCH_FILES = (
+    r"FRAMEWORK/torch\.(op_range|op_mark|memory_usage|gc_record"
+    r"|python_tracer_(func|hash)|python_(func|module)_call)"
+)
+
+
+def _source(
+    inventory: Inventory, files: list[FileInfo], aspects: set[Aspect], context: str
+) -> list[Source]:
+    if not files:
+        return []
+    return [Source(tuple(files), frozenset(aspects), tuple(inventory.matching(context)))]
+
+
+def _mindspore(inventory: Inventory) -> list[Source]:
+    files = inventory.matching(r"FRAMEWORK/(op_range_\d+|mindspore\.op_range)")
+    return _source(inventory, files, {Aspect.FRAMEWORK_EVENTS}, _CLOCK_FILES)
+
+
+def _torch(inventory: Inventory) -> list[Source]:
+    files = inventory.matching(_TORCH_FILES)
+    aspects = {Aspect.FRAMEWORK_EVENTS}
+    if any(file.name == "torch.memory_usage" for file in files):
+        aspects |= {Aspect.MEMORY, Aspect.ALLOCATIONS}
+    return _source(inventory, files, aspects, _CLOCK_FILES)
+
+
+FORMATS: tuple[Format, ...] = (
+    Format("mindspore_op_range", 1, Tier.FRAMEWORK_RAW, _mindspore, f"{__name__}.mindspore:read"),
+    Format("torch_framework", 1, Tier.FRAMEWORK_RAW, _torch, f"{__name__}.torch:read"),
+)

@@ -1,0 +1,97 @@
+"""Flows from each framework operator to the kernels that it launched.
+
+CANN's `HostToDevice` flows say when and on which thread each kernel was launched. What is left
+to find is the operator on whose behalf that thread was working.
+"""
+
+from __future__ import annotations
+
+from ..engine import fetch_value
+from ..tables import ADDED_EVENTS
+from ..workspace import Workspace
+from .enclosing import enclosing
+from .spool import Spool
+
+FRAMEWORK_SLICES = (
+    "(FROM events WHERE ph = 'X' AND pid IN (SELECT pid FROM processes WHERE role = 'framework'))"
+)
+#: The MindSpore operators that can launch a kernel.
+IS_LAUNCHER = "(contains(name, 'KernelLaunch') OR contains(name, 'LaunchTask'))"
+
+_OPERATORS = "key pid:VARCHAR tid:VARCHAR start stop"
+_SLICE = "row_number() OVER () AS key, pid, tid, ts_ns AS start, ts_ns + dur_ns AS stop"
+
+
+def link_launches(work: Workspace, *, mindspore: bool) -> None:
+    if fetch_value(work.db, "SELECT true FROM events WHERE cat = 'async_npu' LIMIT 1"):
+        return
+    launches = _launches(work)
+    if not launches:
+        return
+    kind = IS_LAUNCHER if mindspore else "cat = 'cpu_op'"
+    operators = Spool(work.out, _OPERATORS).add(
+        f"SELECT {_SLICE} FROM {FRAMEWORK_SLICES} WHERE {kind}"
+    )
+    if not operators:
+        return
+    slices = f"SELECT tid AS lane, start, stop, key FROM {operators.rows}"
+    if mindspore:
+        moments = f"SELECT thread AS lane, time, key FROM {launches.rows}"
+    else:
+        moments = _before_the_queue(work, launches)
+    found = enclosing(work.out, slices, moments, outermost=mindspore)
+    # The vendor's id is the kernel's start, which kernels on two streams can share.
+    work.add(
+        ADDED_EVENTS,
+        f"""
+        SELECT unnest(['s', 'f']) AS ph, 'async_npu' AS cat, 'launch-' || l.key AS id,
+               '{"mindspore" if mindspore else "torch"}_to_npu' AS name,
+               unnest([o.pid, l.pid]) AS pid, unnest([o.tid, l.tid]) AS tid,
+               unnest([o.start, l.ts_ns]) AS ts_ns
+        FROM {found.rows} JOIN {launches.rows} l ON l.key = moment
+        JOIN {operators.rows} o ON o.key = slice
+        """,
+    )
+
+
+def _launches(work: Workspace) -> Spool:
+    """Each kernel's place in the trace, with the host's `thread` and `time` of its launch."""
+    flows = "FROM events WHERE cat = 'HostToDevice' AND ts_ns IS NOT NULL"
+    # Two PROF_* of one profile may use the same ids, so an end takes the nearest start.
+    return Spool(work.out, "key thread:VARCHAR time pid:VARCHAR tid:VARCHAR ts_ns").add(
+        f"""
+        SELECT row_number() OVER () AS key, thread, time, pid, tid, ts_ns
+        FROM (SELECT id, pid, tid, ts_ns {flows} AND ph = 'f')
+        JOIN (
+            SELECT id, tid AS thread, min(ts_ns) AS time {flows} AND ph = 's' GROUP BY id, pid, tid
+        ) USING (id)
+        QUALIFY row_number() OVER (
+            PARTITION BY id, pid, tid, ts_ns ORDER BY abs(ts_ns::HUGEINT - time), thread
+        ) = 1
+        """
+    )
+
+
+def _before_the_queue(work: Workspace, launches: Spool) -> str:
+    """SQL for where each launch came from: its enqueue, or itself if it passed no task queue."""
+    queue = Spool(work.out, f"{_OPERATORS} cat:VARCHAR task:VARCHAR").add(
+        f"SELECT {_SLICE}, cat, args ->> 'correlation_id' AS task "
+        f"FROM {FRAMEWORK_SLICES} WHERE cat IN ('enqueue', 'dequeue')"
+    )
+    dequeued = enclosing(
+        work.out,
+        f"SELECT tid AS lane, start, stop, key FROM {queue.rows} WHERE cat = 'dequeue'",
+        f"SELECT thread AS lane, time, key FROM {launches.rows}",
+    )
+    # A task that was enqueued before the capture began has no operator.
+    through_queue = Spool(work.out, "lane:VARCHAR time key").add(
+        f"""
+        SELECT e.tid AS lane, e.start AS time, moment AS key
+        FROM {dequeued.rows} JOIN {queue.rows} d ON d.key = slice
+        JOIN {queue.rows} e ON e.cat = 'enqueue' AND e.pid = d.pid AND e.task = d.task
+        """
+    )
+    return f"""
+        FROM {through_queue.rows} UNION ALL
+        SELECT thread, time, key FROM {launches.rows} ANTI JOIN {dequeued.rows} ON key = moment
+    """

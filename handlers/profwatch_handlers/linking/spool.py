@@ -1,0 +1,71 @@
+"""Intermediate rows, kept in scratch Parquet files so that memory does not grow with them."""
+
+from __future__ import annotations
+
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..engine import Database
+from ..store import relation
+from ..tables import Table, columns
+from ..writer import TableWriter
+
+_BATCH_ROWS = 65536
+
+
+class Spool:
+    """A table with the columns of `spec` (see `tables.columns`) that lasts for one round."""
+
+    def __init__(self, out: TableWriter, spec: str) -> None:
+        self._table = Table("spool", "", columns(spec))
+        folder = Path(tempfile.mkdtemp(prefix="spool-", dir=out.scratch))
+        self._writer = TableWriter(out.db, folder, out.scratch)
+
+    def __len__(self) -> int:
+        return self._writer.counts.get("spool", 0)
+
+    @property
+    def rows(self) -> str:
+        """SQL for the rows added so far."""
+        names = self._writer.files.get("spool", [])
+        return f"(FROM {relation(self._table, [self._writer.folder / name for name in names])})"
+
+    def add(self, query: str) -> Spool:
+        self._writer.write(self._table, query)
+        return self
+
+    def add_tuples(self, rows: Iterable[tuple[Any, ...]]) -> Spool:
+        """Add rows of numbers and text, none of them None."""
+        import numpy as np  # a profile that needs no linking should not pay for it
+
+        kinds = {"BIGINT": np.int64, "UBIGINT": np.uint64, "VARCHAR": np.object_}
+        layout = np.dtype([(name, kinds[kind]) for name, kind in self._table.columns.items()])
+        remaining = iter(rows)
+        while batch := list(itertools.islice(remaining, _BATCH_ROWS)):
+            array = np.array(batch, layout)
+            arrays = {name: array[name].copy() for name in self._table.columns}
+            with as_view(self._writer.db, "tuples", arrays):
+                self.add("FROM tuples")
+        return self
+
+
+@contextmanager
+def as_view(db: Database, name: str, arrays: Mapping[str, Any]) -> Iterator[None]:
+    """Lend contiguous NumPy arrays to DuckDB as the columns of a view."""
+    db.register(name, dict(arrays))
+    try:
+        yield
+    finally:
+        db.unregister(name)
+
+
+def stream(db: Database, query: str) -> Iterator[tuple[Any, ...]]:
+    """A large answer row by row, on a connection of its own so that `db` can write meanwhile."""
+    with closing(db.cursor()) as cursor:
+        cursor.execute(query)
+        while rows := cursor.fetchmany(8192):
+            yield from rows

@@ -1,0 +1,177 @@
+"""torch_npu's operators, task queue and garbage collections, as the vendor's trace shows them."""
+
+from __future__ import annotations
+
+from ...linking.spool import Spool, as_view
+from ...problems import Code
+from ...reading import Reading
+from ...tables import EVENTS
+from . import layouts, tracks
+from .records import members
+from .torch_capture import Capture
+from .torch_memory import read_memory
+from .torch_stacks import read_stacks
+
+UNPAIRED_MARKS = Code(
+    "unpaired_marks", "info", "Task queue marks lack their other end, and make no slice."
+)
+
+_LISTS = ("Input type", "Input Dims", "Call stack")
+#: The addresses and values of inputs serve the vendor's memory timeline, and are not in its trace.
+_NOT_ARGS = ("name", "tensors", "tensor_lists", "scalars")
+_SLICES = "key pid:UBIGINT tid:UBIGINT name:VARCHAR start stop"
+
+
+def read(reading: Reading) -> None:
+    capture = Capture(reading)
+    operators, queue = _read_operators(capture), _read_queue(capture)
+    if capture.wants_events:
+        if operators:
+            _write_backward_flows(capture, operators)
+        if queue:
+            _write_queue(capture, queue)
+        read_stacks(capture)
+        _read_collections(capture)
+        _write_track_names(capture)
+    read_memory(capture, operators, queue)
+
+
+def _extra(fields: dict[str, str]) -> str:
+    return members(
+        {
+            key: text.replace(";", ";\r\n") if key in _LISTS else text
+            for key, text in fields.items()
+            if key not in _NOT_ARGS
+        }
+    )
+
+
+def _read_operators(capture: Capture) -> Spool:
+    reading = capture.reading
+    operators = Spool(reading.out, f"{_SLICES} sequence backward:BOOLEAN")
+    query = """
+        SELECT 'X' AS ph, name, 'cpu_op' AS cat, pid, tid, start, stop,
+               ',"Sequence number":' || sequence || ',"Fwd thread id":' || forward_tid || extra
+               AS members
+        FROM batch
+    """
+    impossible = 0
+    for records in capture.records("op_range", layouts.TORCH_RANGES):
+        texts = {"name": records.field("name"), "extra": records.text(_extra)}
+        with as_view(reading.db, "batch", records.columns | texts):
+            if capture.wants_events:
+                tracks.write_slices(reading, capture.clock, query)
+                impossible += tracks.count_impossible(reading, capture.clock, query)
+                capture.note_threads("batch")
+            operators.add(
+                f"SELECT {len(operators)} + row_number() OVER () AS key, pid, tid, name, start, "
+                "stop, sequence, forward_tid <> 0 AS backward FROM batch WHERE start > 0"
+            )
+    tracks.report_impossible(reading, capture.path("op_range"), impossible)
+    return operators
+
+
+def _write_backward_flows(capture: Capture, operators: Spool) -> None:
+    """From the last forward operator with a sequence number to the last backward one."""
+    query = f"""
+        SELECT unnest(['s', 'f']) AS ph, sequence AS id, pid,
+               unnest([from_tid, to_tid]) AS tid, unnest([from_time, to_time]) AS time
+        FROM (
+            SELECT pid, sequence,
+                   arg_max(tid, start) FILTER (NOT backward) AS from_tid,
+                   max(start) FILTER (NOT backward) AS from_time,
+                   arg_max(tid, start) FILTER (backward) AS to_tid,
+                   max(start) FILTER (backward) AS to_time
+            FROM {operators.rows} WHERE sequence >= 0 GROUP BY ALL
+        ) WHERE from_tid <> to_tid
+    """
+    tracks.write_flows(capture.reading, capture.clock, "fwdbwd", "fwdbwd", query)
+
+
+def _read_queue(capture: Capture) -> Spool:
+    """Categories 0 and 1 begin and end an enqueue, 2 and 3 a dequeue."""
+    out = capture.reading.out
+    marks = Spool(out, "number time category task:UBIGINT tid:UBIGINT pid:UBIGINT name:VARCHAR")
+    for records in capture.records("op_mark", layouts.TORCH_MARKS):
+        with as_view(out.db, "batch", records.columns | {"name": records.field("name")}):
+            marks.add(f"SELECT {len(marks)} + row_number() OVER () AS number, * FROM batch")
+    queue = Spool(out, f"{_SLICES} task:UBIGINT dequeue:BOOLEAN")
+    if not marks:
+        return queue
+    queue.add(
+        f"""
+        SELECT number AS key, pid, tid, name, lag(time) OVER same AS start, time AS stop, task,
+               category = 3 AS dequeue
+        FROM {marks.rows} WHERE category BETWEEN 0 AND 3 AND time > 0
+        WINDOW same AS (PARTITION BY pid, tid, name, category // 2 ORDER BY time, number)
+        QUALIFY category % 2 = 1 AND lag(category) OVER same = category - 1
+        """
+    )
+    if unpaired := len(marks) - 2 * len(queue):
+        message = (
+            f"{unpaired:,} of {len(marks):,} marks lack their other end, as when the capture "
+            "begins or ends while a task is queued. Nothing needs doing."
+        )
+        out.report(UNPAIRED_MARKS(message, capture.path("op_mark")))
+    return queue
+
+
+def _write_queue(capture: Capture, queue: Spool) -> None:
+    # An enqueue is named after the task as its dequeue calls it.
+    slices = f"""
+        SELECT 'X' AS ph, if(dequeue, 'dequeue', 'enqueue') AS cat, pid, tid, start, stop,
+               if(dequeue, 'Dequeue@' || name, 'Enqueue' || coalesce('@' || called, '')) AS name,
+               ',"correlation_id":' || task AS members
+        FROM {queue.rows} LEFT JOIN (
+            SELECT DISTINCT ON (pid, task) pid, task, name AS called FROM {queue.rows} WHERE dequeue
+        ) USING (pid, task)
+    """
+    flows = (
+        f"SELECT if(dequeue, 'f', 's') AS ph, task AS id, pid, tid, start AS time FROM {queue.rows}"
+    )
+    reading = capture.reading
+    tracks.write_slices(reading, capture.clock, slices)
+    tracks.write_flows(reading, capture.clock, "enqueue_to_dequeue", "async_task_queue", flows)
+    capture.note_threads(queue.rows, serves_queue="dequeue")
+
+
+def _read_collections(capture: Capture) -> None:
+    reading = capture.reading
+    processes: set[int] = set()
+    # The vendor's pid: the process, then five bits each for the track's place and the device.
+    query = """
+        SELECT 'X' AS ph, 'GC' AS name, 'GC' AS cat, batch.pid << 10 | 32 AS pid, batch.pid AS tid,
+               start, stop, '' AS members
+        FROM batch
+    """
+    for columns in capture.rows(
+        "gc_record",
+        layouts.TORCH_GC_ROW,
+        lambda rows: (rows["start"] > 0) & (rows["stop"] >= rows["start"]) & (rows["pid"] < 2**32),
+    ):
+        with as_view(reading.db, "batch", columns):
+            tracks.write_slices(reading, capture.clock, query)
+        processes.update(columns["pid"].tolist())
+    about = {"name": "Python GC"}
+    reading.out.write_rows(
+        EVENTS,
+        (
+            event
+            for pid in sorted(processes)
+            for event in tracks.track_names(pid << 10 | 32, about, 1, {pid: ("Python GC", pid)})
+        ),
+    )
+
+
+def _write_track_names(capture: Capture) -> None:
+    events = (
+        event
+        for pid, threads in capture.threads.items()
+        for event in tracks.track_names(pid, {"name": "Python"}, 0, _queue_last(threads))
+    )
+    capture.reading.out.write_rows(EVENTS, events)
+
+
+def _queue_last(threads: dict[int, bool]) -> dict[int, tuple[str, int]]:
+    last = max(threads) + 1
+    return {tid: (f"Thread {tid}", last if serves else tid) for tid, serves in threads.items()}

@@ -1,0 +1,130 @@
+"""`torch.memory_usage`: the allocator's totals over time, and the operator behind each block."""
+
+from __future__ import annotations
+
+import re
+
+from ...files import Inventory
+from ...linking.enclosing import enclosing
+from ...linking.spool import Spool, as_view
+from ...reading import Reading
+from ...sources import Aspect
+from ...tables import ALLOCATIONS, MEMORY
+from ...writer import TableWriter
+from . import layouts
+from .torch_capture import Capture
+
+_CPU = 0
+_ALLOCATE, _FREE = 0, 1
+#: What older layouts lack. The oldest gives a release a negative size.
+_DEFAULTS = {
+    "active": "NULL",
+    "component": "0",
+    "allocator": "0",
+    "action": f"if(bytes > 0, {_ALLOCATE}, {_FREE})",
+}
+
+
+def read_memory(capture: Capture, operators: Spool, queue: Spool) -> None:
+    reading, out = capture.reading, capture.reading.out
+    wants_samples = _wants(reading, Aspect.MEMORY, "memory_record.csv")
+    wants_blocks = _wants(reading, Aspect.ALLOCATIONS, "operator_memory.csv")
+    if not capture.has("memory_usage") or not (wants_samples or wants_blocks):
+        return
+    changes = Spool(out, "key device component address time bytes action pid:UBIGINT tid:UBIGINT")
+    device = _only_device(reading.inventory) or "device"
+    for records in capture.records("memory_usage", layouts.TORCH_MEMORY):
+        absent = [f"{v} AS {name}" for name, v in _DEFAULTS.items() if name not in records.columns]
+        rows = f"(SELECT {', '.join(['*', *absent])} FROM batch)"
+        with as_view(out.db, "batch", records.columns):
+            if wants_samples:
+                out.write(
+                    MEMORY,
+                    f"""
+                    SELECT if(device_type = {_CPU}, -1, {device}) AS device, 'process' AS level,
+                           if(component = 1, 'WORKSPACE', 'PTA') AS component,
+                           {capture.clock.sql("time")} AS ts_ns, allocated AS allocated_bytes,
+                           reserved AS reserved_bytes, active AS active_bytes
+                    FROM {rows}
+                    """,
+                )
+                reading.delivered.add(Aspect.MEMORY)
+            if wants_blocks:
+                changes.add(
+                    f"""
+                    SELECT {len(changes)} + row_number() OVER () AS key, {device} AS device,
+                           component, address, time, bytes, action, pid, tid
+                    FROM {rows} WHERE device_type <> {_CPU} AND allocator = 0 AND action <= {_FREE}
+                    """
+                )
+    if changes and _write_blocks(capture, changes, operators, queue):
+        reading.delivered.add(Aspect.ALLOCATIONS)
+
+
+def _wants(reading: Reading, aspect: Aspect, export: str) -> bool:
+    """CANN's export has tables of the same kind, but only the framework's has torch's allocator."""
+    if reading.wants(aspect):
+        return True
+    exported = reading.inventory.matching(rf"ASCEND_PROFILER_OUTPUT/{re.escape(export)}(\.gz)?")
+    return reading.wants(Aspect.FRAMEWORK_EVENTS) and not exported
+
+
+def _only_device(inventory: Inventory) -> str | None:
+    """torch counts only the devices that it may see; CANN's number is the one in other tables."""
+    found = (re.fullmatch(r"PROF_[^/]*/device_([0-9]{1,9})", path) for path in inventory.folders)
+    devices = {match[1] for match in found if match}
+    return devices.pop() if len(devices) == 1 else None
+
+
+def _write_blocks(capture: Capture, changes: Spool, operators: Spool, queue: Spool) -> int:
+    out = capture.reading.out
+    blocks = Spool(out, "key device bytes time freed pid:UBIGINT tid:UBIGINT").add(
+        f"""
+        SELECT key, device, bytes, time, pid, tid,
+               CASE WHEN lead(action) OVER same = {_FREE} THEN lead(time) OVER same END AS freed
+        FROM {changes.rows}
+        WINDOW same AS (PARTITION BY pid, device, component, address ORDER BY time, key)
+        QUALIFY action = {_ALLOCATE}
+        """
+    )
+    owners = _owners(out, blocks, operators, queue)
+    clock = capture.clock
+    return out.write(
+        ALLOCATIONS,
+        f"""
+        SELECT device, name, bytes, {clock.sql("time")} AS allocated_ns,
+               {clock.sql("freed")} AS released_ns
+        FROM {blocks.rows} b LEFT JOIN {owners.rows} ON b.key = moment
+        """,
+    )
+
+
+def _owners(out: TableWriter, blocks: Spool, operators: Spool, queue: Spool) -> Spool:
+    """The innermost operator that does more than allocate; for a queued task, its sender."""
+
+    def slices(rows: Spool, condition: str) -> str:
+        return f"SELECT hash(pid, tid) AS lane, start, stop, key FROM {rows.rows} WHERE {condition}"
+
+    moments = f"SELECT hash(pid, tid) AS lane, time, key FROM {blocks.rows}"
+    dequeued = enclosing(out, slices(queue, "dequeue"), moments)
+    direct = enclosing(
+        out,
+        slices(operators, "name NOT IN ('empty_tensor', 'malloc_workspace')"),
+        f"{moments} ANTI JOIN {dequeued.rows} ON key = moment",
+    )
+    found = [direct]
+    if dequeued:
+        enqueues = Spool(out, "lane:UBIGINT time key").add(
+            f"""
+            SELECT hash(e.pid, e.tid) AS lane, e.start AS time, moment AS key
+            FROM {dequeued.rows} JOIN {queue.rows} d ON d.key = slice
+            JOIN {queue.rows} e ON NOT e.dequeue AND e.pid = d.pid AND e.task = d.task
+            """
+        )
+        senders = slices(operators, "starts_with(name, 'aten') OR starts_with(name, 'npu')")
+        found.append(enclosing(out, senders, f"FROM {enqueues.rows}"))
+    pairs = " UNION ALL ".join(f"FROM {spool.rows}" for spool in found)
+    return Spool(out, "moment name:VARCHAR").add(
+        f"SELECT moment, name FROM (SELECT moment, min(slice) AS key FROM ({pairs}) GROUP BY ALL) "
+        f"JOIN {operators.rows} USING (key)"
+    )

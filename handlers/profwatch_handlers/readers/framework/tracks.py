@@ -1,0 +1,84 @@
+"""Writes one host process's slices, flows and track names as `events`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...engine import fetch_value, literal
+from ...problems import Code
+from ...reading import Reading
+from ...sources import Aspect
+from ...tables import EVENTS
+from .clock import Clock
+
+IMPOSSIBLE_TIME = Code(
+    "impossible_time", "warning", "Records have no start, or end before it; their ticks are kept."
+)
+
+
+def write_slices(reading: Reading, clock: Clock, query: str) -> int:
+    """Write (ph, name, cat, pid, tid, start, stop, members), with times in ticks.
+
+    `members` are those of `args`, as `records.members` makes them.
+    """
+    count = reading.out.write(
+        EVENTS,
+        f"""
+        SELECT ph, name, cat, pid, tid, ts_ns, dur_ns,
+               '{{' || substr(members || CASE WHEN ts_ns IS NULL OR (ph = 'X' AND dur_ns IS NULL)
+                   THEN ',"start_ticks":' || start || ',"end_ticks":' || stop ELSE '' END, 2)
+               || '}}' AS args
+        FROM (
+            SELECT *, CASE WHEN ph = 'X' AND stop >= start THEN stop_ns - ts_ns END AS dur_ns
+            FROM (
+                SELECT *, {clock.sql("start")} AS ts_ns, {clock.sql("stop")} AS stop_ns
+                FROM ({query})
+            )
+        )
+        """,
+    )
+    if count:
+        reading.delivered.add(Aspect.FRAMEWORK_EVENTS)
+    return count
+
+
+def count_impossible(reading: Reading, clock: Clock, query: str) -> int:
+    """How many of the rows for `write_slices` lose a time through no fault of the clock's."""
+    unfit = f"OR {clock.sql('start')} IS NULL OR {clock.sql('stop')} IS NULL"
+    condition = f"start <= 0 OR (ph = 'X' AND stop < start) {unfit if clock.ns_per_tick else ''}"
+    return int(fetch_value(reading.db, f"SELECT count(*) FROM ({query}) WHERE {condition}"))
+
+
+def report_impossible(reading: Reading, path: str, count: int) -> None:
+    if count:
+        message = (
+            f"{count:,} records have no start, or end before it, as when an operator was running "
+            "while the capture began. Their ticks are in `args`; nothing needs doing."
+        )
+        reading.out.report(IMPOSSIBLE_TIME(message, path))
+
+
+def write_flows(reading: Reading, clock: Clock, name: str, cat: str, query: str) -> None:
+    """Write the ends of arrows, (ph, id, pid, tid, time), with times in ticks."""
+    reading.out.write(
+        EVENTS,
+        f"SELECT ph, {literal(name)} AS name, {literal(cat)} AS cat, id, pid, tid, "
+        f"{clock.sql('time')} AS ts_ns FROM ({query})",
+    )
+
+
+def track_names(
+    pid: int, about: dict[str, Any], sort_index: int, threads: dict[int, tuple[str, int]]
+) -> Iterator[dict[str, Any]]:
+    """The metadata events of a process. `threads` gives each tid's name and sort index."""
+
+    def event(name: str, tid: int, /, **args: Any) -> dict[str, Any]:
+        return {"ph": "M", "name": name, "pid": str(pid), "tid": str(tid), "args": args}
+
+    yield event("process_name", 0, **about)
+    yield event("process_labels", 0, labels="CPU")
+    yield event("process_sort_index", 0, sort_index=sort_index)
+    for tid, (name, position) in threads.items():
+        yield event("thread_name", tid, name=name)
+        yield event("thread_sort_index", tid, sort_index=position)
