@@ -21,11 +21,12 @@ def _format(
 ) -> Format:
     def select(inventory: Inventory) -> Iterator[Source]:
         files = find(inventory)
-        for index, file in enumerate(files):
+        for before, file in zip([None, *files], files, strict=False):
+            if before and before.path.partition("_slice_")[0] != file.path.partition("_slice_")[0]:
+                before = None
             # After a gap in the slices, the one before it is the context: see `check_slices`.
-            before = [other for other in files[:index] if other.folder == file.folder][-1:]
-            gap = slice_number(file) != (slice_number(before[0]) + 1 if before else 0)
-            context = tuple(before or [file]) if gap else ()
+            gap = slice_number(file) != (slice_number(before) + 1 if before else 0)
+            context = (before or file,) if gap else ()
             yield Source((file,), frozenset(aspects), context, scope_of(file))
 
     return Format(name, _VERSION, tier, select, f"{__name__}.{reader}")
@@ -38,12 +39,15 @@ def _framework(name: str, reader: str, *aspects: Aspect) -> Format:
     return _format(name.partition(".")[0], Tier.FRAMEWORK_EXPORT, find, reader, aspects)
 
 
-def _msprof(stem: str, extensions: str, reader: str, *aspects: Aspect) -> Format:
+def _msprof(name: str, stems: str, extensions: str, reader: str, *aspects: Aspect) -> Format:
     def find(inventory: Inventory) -> list[FileInfo]:
-        return newest_export(inventory, stem, extensions)
+        return [f for stem in stems.split() for f in newest_export(inventory, stem, extensions)]
 
-    name = "msprof_trace" if stem == "msprof" else f"msprof_{stem.removeprefix('msprof_')}"
     return _format(name, Tier.MSPROF_EXPORT, find, reader, aspects)
+
+
+def _msprof_table(stems: str, reader: str, aspect: Aspect) -> Format:
+    return _msprof(f"msprof_{stems.split()[0]}", stems, "csv|json", reader, aspect)
 
 
 FORMATS: tuple[Format, ...] = (
@@ -57,10 +61,14 @@ FORMATS: tuple[Format, ...] = (
     _framework("operator_memory.csv", "memory:read_allocations", Aspect.ALLOCATIONS),
     _framework("communication.json", "communication:read_operators", Aspect.REPORTED_COMM),
     _framework("communication_matrix.json", "communication:read_links", Aspect.REPORTED_LINKS),
-    _msprof("msprof", "json", "trace:read", Aspect.DEVICE_EVENTS),
-    _msprof("op_summary", "csv|json", "kernels:read", Aspect.KERNELS),
-    _msprof("op_statistic", "csv|json", "statistics:read_ops", Aspect.REPORTED_OPS),
-    _msprof("api_statistic", "csv|json", "statistics:read_apis", Aspect.REPORTED_APIS),
-    _msprof("npu_module_mem", "csv|json", "memory:read_modules", Aspect.MODULE_MEMORY),
-    _msprof("operator_memory", "csv|json", "memory:read_allocations", Aspect.ALLOCATIONS),
+    _msprof("msprof_trace", "msprof", "json", "trace:read", Aspect.DEVICE_EVENTS),
+    # The main trace repeats these marks, so they are needed only where it is lacking.
+    _msprof("msprof_tx", "msprof_tx", "json", "trace:read_host_marks", Aspect.DEVICE_EVENTS),
+    _msprof("msprof_step_trace", "step_trace", "csv", "statistics:read_marks", Aspect.STEP_MARKS),
+    _msprof_table("op_summary", "kernels:read", Aspect.KERNELS),
+    _msprof_table("op_statistic", "statistics:read_ops", Aspect.REPORTED_OPS),
+    _msprof_table("api_statistic", "statistics:read_apis", Aspect.REPORTED_APIS),
+    _msprof_table("memory_record npu_mem", "memory:read_records", Aspect.MEMORY),
+    _msprof_table("npu_module_mem", "memory:read_modules", Aspect.MODULE_MEMORY),
+    _msprof_table("operator_memory", "memory:read_allocations", Aspect.ALLOCATIONS),
 )

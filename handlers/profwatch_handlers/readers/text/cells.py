@@ -7,12 +7,14 @@ from pathlib import Path
 
 import msgspec
 
-from ...engine import Database, identifier, literal
+from ...engine import identifier, literal
 from ...options import Limits
 from ...tables import Table
+from .content import Bytes
 from .damage import Damage
 from .headers import Field, Layout
-from .pieces import Piece, in_memory, try_parquet, write_parquet
+from .lane import Lane, write_parquet
+from .pieces import Piece
 from .rows import NULLS, RowScan, Shape
 
 _TYPES = {"text": "VARCHAR", "number": "DOUBLE"}
@@ -31,11 +33,11 @@ class CsvConverter:
         self._limits = limits
         self._void = void
 
-    def cut(self, data: bytes) -> int:
+    def cut(self, data: Bytes) -> int:
         end = data.rfind(b"\n") + 1
         return end or data.rfind(b"\r") + 1
 
-    def quickly(self, db: Database, piece: Piece, target: Path) -> int | None:
+    def quickly(self, lane: Lane, piece: Piece, target: Path) -> int | None:
         shape, data = self._shape, piece.data
         start = max(0, shape.start - piece.offset)
         if start >= piece.size or data[piece.size - 1] != ord("\n") or b"\0" in data:
@@ -46,18 +48,16 @@ class CsvConverter:
             types[field.position], values[field.name] = _quick(field)
         keys = [f"c{f.position} IS NULL" for f in shape.fields if f.name in self._layout.required]
         declared = ", ".join(f"c{position}: '{kind}'" for position, kind in types.items())
-        with in_memory([memoryview(data)[start : piece.size]]) as path:
-            rows = f"""read_csv({path}, auto_detect=false, header=false, columns={{{declared}}},
-                delim={literal(shape.delimiter)}, quote='"', escape='"', nullstr={list(NULLS)},
-                compression='none', hive_partitioning=false, parallel=false,
-                buffer_size={piece.size + 4096}, max_line_size={piece.size + 2048})"""
-            if keys:  # a row of delimiters alone is no row
-                rows += f" WHERE CASE WHEN {' AND '.join(keys)} THEN error('') ELSE true END"
-            return try_parquet(db, self._query(values, rows), target)
+        path = lane.stage([memoryview(data)[start : piece.size]])
+        rows = f"""read_csv({path}, auto_detect=false, header=false, columns={{{declared}}},
+            delim={literal(shape.delimiter)}, quote='"', escape='"', nullstr={list(NULLS)},
+            compression='none', hive_partitioning=false, parallel=false,
+            buffer_size={piece.size + 4096}, max_line_size={piece.size + 2048})"""
+        if keys:  # a row of delimiters alone is no row
+            rows += f" WHERE CASE WHEN {' AND '.join(keys)} THEN error('') ELSE true END"
+        return lane.attempt(self._query(values, rows), target)
 
-    def carefully(
-        self, db: Database, piece: Piece, target: Path, damage: Damage
-    ) -> tuple[int, int]:
+    def carefully(self, lane: Lane, piece: Piece, target: Path, damage: Damage) -> tuple[int, int]:
         fields = self._shape.fields
         scan = RowScan(piece, self._shape, self._limits, damage)
         keys = [f"c{field.position}" for field in fields]
@@ -65,11 +65,11 @@ class CsvConverter:
         if not lines:
             return 0, scan.used
         declared = ", ".join(f"c{f.position}: '{_TYPES.get(f.kind, 'BIGINT')}'" for f in fields)
-        with in_memory([b"\n".join(lines)]) as path:
-            rows = f"""read_json({path}, format='newline_delimited', columns={{{declared}}},
-                compression='uncompressed', maximum_object_size={max(map(len, lines)) + 16})"""
-            query = self._query({field.name: f"c{field.position}" for field in fields}, rows)
-            return write_parquet(db, query, target)[0], scan.used
+        path = lane.stage([b"\n".join(lines)])
+        rows = f"""read_json({path}, format='newline_delimited', columns={{{declared}}},
+            compression='uncompressed', maximum_object_size={max(map(len, lines)) + 16})"""
+        query = self._query({field.name: f"c{field.position}" for field in fields}, rows)
+        return write_parquet(lane.db, query, target)[0], scan.used
 
     def _query(self, values: dict[str, str], rows: str) -> str:
         layout, table = self._layout, self._table

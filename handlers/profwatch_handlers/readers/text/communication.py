@@ -58,14 +58,17 @@ def read_operators(reading: Reading) -> None:
 def read_links(reading: Reading) -> None:
     def links() -> Iterator[Row]:
         for key, body in _entries(reading, Aspect.REPORTED_LINKS):
-            op_type, _, sample = str(key["name"]).rpartition("-")
-            for ranks, link in body.items() if sample == "total" else ():
+            name = str(key["name"])
+            # Early versions have no totals, but list every operator.
+            wanted = re.fullmatch(r"(.*)-total|hcom_([A-Za-z]+)[\w]*", name)
+            for ranks, link in body.items() if wanted else ():
+                assert wanted
                 source, _, destination = ranks.partition("-")
                 transport = _object(link).get("Transport Type")
                 yield {
                     **key,
                     **_moved(_object(link)),
-                    "op_type": op_type,
+                    "op_type": wanted[1] or (wanted[2] or "").lower(),
                     "src_rank": scaled(source, 1),
                     "dst_rank": scaled(destination, 1),
                     "transport": transport if isinstance(transport, str) else None,

@@ -6,7 +6,8 @@ import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from io import BufferedReader
+from typing import BinaryIO, cast
 
 from isal import igzip_lib
 
@@ -14,6 +15,8 @@ from ...files import FileInfo, Inventory
 from ...options import Limits
 from ...problems import EMPTY_FILE, BadInput
 from .damage import Damage, Flaw
+
+Bytes = bytes | bytearray
 
 HEAD = 256 * 1024
 _BLOCK = 64 * 1024
@@ -34,7 +37,7 @@ class Content:
         if stream.read(2) == b"\x1f\x8b":
             self._gzip = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
         stream.seek(0)
-        head = self.read(HEAD)
+        head = bytes(self.read(HEAD))
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             self._utf16 = codecs.getincrementaldecoder("utf-16")("replace")
             head = self._utf16.decode(head + self._held).encode()
@@ -49,30 +52,43 @@ class Content:
     def consumed(self) -> int:
         return self._stream.tell()
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int) -> Bytes:
         """Fewer than `size` bytes only at the end."""
+        if not (self._gzip or self._utf16 or self._ended) and size > len(self._held) + HEAD:
+            return self._read_in_place(size)
         parts = [self._held] if self._held else []
         have = len(self._held)
         while have < size and not self._ended:
-            block = self._inflate(size - have) if self._gzip else self._stream.read(size - have)
-            self._ended = self._ended or not block
+            asked = size - have
+            block = self._inflate(asked) if self._gzip else self._stream.read(asked)
+            self._ended = self._ended or not block or (not self._gzip and len(block) < asked)
             parts.append(self._utf16.decode(block).encode() if self._utf16 else block)
             have += len(parts[-1])
         data = b"".join(parts)
         self._held = data[size:]
         return data[:size]
 
-    def unread(self, data: bytes) -> None:
-        self._held = data + self._held
+    def unread(self, data: Bytes) -> None:
+        self._held = bytes(data) + self._held
 
     def skip(self, offset: int) -> None:
         """Go on from an offset in the text; call it before any `read`."""
-        if offset > len(self._held) and not self.decoded:
+        if offset > len(self._held) and not (self.decoded or self._ended):
             self._held = b""
             self._stream.seek(offset)
             return
         while offset > 0 and (data := self.read(min(offset, 16 * HEAD))):
             offset -= len(data)
+
+    def _read_in_place(self, size: int) -> bytearray:
+        """Spares a large piece the copy that joining would make."""
+        held, self._held = self._held, b""
+        data = bytearray(size)
+        data[: len(held)] = held
+        with memoryview(data) as view:
+            have = len(held) + cast(BufferedReader, self._stream).readinto(view[len(held) :])
+        del data[have:]
+        return data
 
     def _inflate(self, size: int) -> bytes:
         while self._gzip:

@@ -12,7 +12,7 @@ ENCODING = Code("encoding", "info", "A file's text is not UTF-8; its encoding wa
 NO_LINE_END = Code("no_line_end", "info", "A table's last row is complete but has no line end.")
 
 _COPY = "Copy the file again, or run the vendor's analysis again."
-_ORIGINAL = "Use the file as the profiler wrote it."
+ORIGINAL = "Use the file as the profiler wrote it."
 _NOTHING = "Nothing needs doing."
 
 
@@ -37,9 +37,9 @@ class Flaw(Enum):
     SEPARATOR = (
         AMBIGUOUS,
         "A number whose comma may be a decimal or a thousands separator became NULL",
-        _ORIGINAL,
+        ORIGINAL,
     )
-    UNEVEN = REPAIRED, "A row with too few or too many cells was read from the left", _COPY
+    UNEVEN = DAMAGED, "A row with too few or too many cells was read from the left", _COPY
     SECOND_ARRAY = REPAIRED, "A second array follows the first, and was read too", _NOTHING
     PUNCTUATION = REPAIRED, "A comma or bracket between records is missing or stray", _NOTHING
     QUOTE = REPAIRED, "A bare quote or backslash in a text was taken literally", _NOTHING

@@ -10,18 +10,21 @@ from typing import Any
 
 import msgspec
 
-from ...engine import Database
 from ...options import Limits
+from .content import Bytes
 from .damage import Damage, Flaw
+from .lane import Lane, write_parquet
 from .numbers import scaled
 from .objects import EVENT_KEYS, Scan, array_start
-from .pieces import Bytes, Piece, in_memory, try_parquet, write_parquet
+from .pieces import Piece
 
 _TEXTS = ("ph", "name", "cat", "pid", "tid", "id")
 _BOUNDARY = re.compile(rf'\}}(?=\s*,\s*\{{\s*"(?:{EVENT_KEYS})")'.encode())
 _FIRST = re.compile(rb"\s*,?\s*(?=[{\]])")
 _LAST = re.compile(rb"(?:,\s*)?\]\s*\}?\s*\Z")
 _VENDOR_TIME = re.compile(rb'"ts":\s*"\d{16}\.\d{3}"')
+#: Signs of nesting, NaN or infinity in `args`.
+_HINTS = ("[", "NaN", "Infinity", ":nan", "-nan", "inf,", "inf}")
 _ENCODE = msgspec.json.Encoder(decimal_format="number").encode
 
 #: Ways to read `ts` and `dur`: the declared type and the nanoseconds, for each.
@@ -46,37 +49,35 @@ class TraceConverter:
         self._bracketed = array_start(head)[1]
         self._times = _VENDOR if _VENDOR_TIME.search(head) else _EXACT
 
-    def cut(self, data: bytes) -> int:
+    def cut(self, data: Bytes) -> int:
         for reach in (4096, 262144, len(data)):
             ends = [match.end() for match in _BOUNDARY.finditer(data, max(0, len(data) - reach))]
             if ends:
                 return ends[-1]
         return 0
 
-    def quickly(self, db: Database, piece: Piece, target: Path) -> int | None:
+    def quickly(self, lane: Lane, piece: Piece, target: Path) -> int | None:
         body = self._body(piece)
         if body is None:
             return None
-        with in_memory([b"[", body, b"]"]) as path:
-            for times in dict.fromkeys([self._times, _EXACT]):
-                query = self._query(path, len(body), times, self._doubtful())
-                if (rows := try_parquet(db, query, target)) is not None:
-                    self._times = times
-                    return rows
+        path = lane.stage([b"[", body, b"]"])
+        for times in dict.fromkeys([self._times, _EXACT]):
+            query = self._query(path, len(body), times, self._doubtful())
+            if (rows := lane.attempt(query, target)) is not None:
+                self._times = times
+                return rows
         return None
 
-    def carefully(
-        self, db: Database, piece: Piece, target: Path, damage: Damage
-    ) -> tuple[int, int]:
+    def carefully(self, lane: Lane, piece: Piece, target: Path, damage: Damage) -> tuple[int, int]:
         scan = Scan(piece, self._limits, damage, key="ph", bracketed=self._bracketed)
         lines = [_ENCODE(_converted(event, offset, damage)) for offset, event in scan.objects()]
         if not lines:
             return 0, scan.used
-        with in_memory([b"[", b",".join(lines), b"]"]) as path:
-            query = self._query(path, max(map(len, lines)), _CONVERTED, "false")
-            return write_parquet(db, query, target)[0], scan.used
+        path = lane.stage([b"[", b",".join(lines), b"]"])
+        query = self._query(path, max(map(len, lines)), _CONVERTED, "false")
+        return write_parquet(lane.db, query, target)[0], scan.used
 
-    def _body(self, piece: Piece) -> Bytes | None:
+    def _body(self, piece: Piece) -> memoryview | None:
         """The events with commas between them. DuckDB does not mind a cut after a comma."""
         data, end = piece.data, piece.size
         first = _FIRST.match(data, array_start(data)[0] if piece.offset == 0 else 0, end)
@@ -95,10 +96,12 @@ class TraceConverter:
         shallow = r"(?:[\[{]" * room + r"[\]}])*" * room
         # What is outside quotes: digits, punctuation, true, false and null, if all is well.
         bare = r"""regexp_replace(args, '"(?:[^"\\]|\\.)*"', '', 'g')"""
+        # Searches for fixed text come first, since a pattern costs a quarter of the whole read.
+        hints = " OR ".join(f"contains(args, '{hint}')" for hint in _HINTS)
         return rf"""CASE
             WHEN ph IS NULL AND name IS NULL AND ts IS NULL THEN true
-            WHEN NOT regexp_matches(args, '\[|":(?:\{{|-?[NIi]|-?n[aA]|[-0-9.]+[eE])') THEN false
-            ELSE regexp_matches({bare}, '[NIi]|n[aA]|[eE]\+?(?:[3-9]\d\d|\d{{4}})') OR NOT
+            WHEN args IS NULL OR NOT (args LIKE '_%{{%' OR {hints}) THEN false
+            ELSE regexp_matches({bare}, '[NIi]|n[aA]') OR NOT
                 regexp_full_match(regexp_replace({bare}, '[^\[\]{{}}]+', '', 'g'), '{shallow}')
             END"""
 

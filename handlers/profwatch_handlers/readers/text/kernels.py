@@ -24,7 +24,7 @@ def _other(name: str) -> Kind:
 
 
 def _unless_none(name: str, *marks: int) -> str:
-    return f"CASE WHEN {name} NOT IN (4294967295, -1{''.join(f', {m}' for m in marks)}) THEN {name} END"
+    return f"CASE WHEN {name} NOT IN {(4294967295, -1, *marks)} THEN {name} END"
 
 
 LAYOUT = Layout(
@@ -75,6 +75,6 @@ def read(reading: Reading) -> None:
 
 
 def read_kernels(reading: Reading, file: FileInfo, **computed: str) -> int:
-    """Add a file's kernels. `computed` gives SQL for a column, as in `device="coalesce(device, 3)"`."""
+    """Add a file's kernels. `computed` gives a column's SQL: `device="coalesce(device, 3)"`."""
     layout = replace(LAYOUT, computed={**LAYOUT.computed, **computed})
     return read_table(reading, file, KERNELS, layout)

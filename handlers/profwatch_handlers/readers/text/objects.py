@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from ...options import Limits
-from .content import decode, encoding_of
+from .content import Bytes, decode, encoding_of
 from .damage import Damage, Flaw
 from .pieces import Piece
 
@@ -23,6 +23,7 @@ _MEMBER = re.compile(r'"[^"]{0,200}"\s*:\s*')
 _NULS = re.compile(r"\0+")
 _RESUME = re.compile(r'[\[,\0}\n][ \t\r\n]{0,200}(?=\{\s*")')
 _TEXT_VALUE = re.compile(r'(:\s*")(.{0,4096}?)("\s*(?:,\s*"[\w ()%/-]{1,64}"\s*:|\}\s*[,}]|\}\Z))')
+_C_NAN = re.compile(r'("(?:[^"\\]|\\.)*+")|-?\b(?:nan|inf|infinity)\b', re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _REPAIR_BYTES = 64 * 1024
 
@@ -33,7 +34,7 @@ class _NotFinite:
 
 def _number(text: str) -> Decimal | _NotFinite:
     exponent = text.lower().partition("e")[2]
-    return _NotFinite() if len(exponent) > 5 or abs(float(text)) > 1e308 else Decimal(text)
+    return _NotFinite() if len(exponent) > 9 else Decimal(text)
 
 
 def _integer(text: str) -> int | Decimal:
@@ -45,7 +46,7 @@ DECODER = json.JSONDecoder(
 )
 
 
-def array_start(head: bytes) -> tuple[int, bool]:
+def array_start(head: Bytes) -> tuple[int, bool]:
     """The offset of the first object, and whether a bracket opens the array."""
     bare = _BARE.match(head)
     assert bare
@@ -65,7 +66,7 @@ class Scan:
         self._damage = damage
         self._key = key
         self._bracketed = bracketed
-        data = piece.data[: piece.size]
+        data = bytes(piece.data[: piece.size])
         self._encoding = encoding_of(data)
         # In Latin-1 a position is a byte offset.
         self._text = data.decode("latin-1")
@@ -182,13 +183,16 @@ class Scan:
             return None, 0
         text = span.encode("latin-1").decode(self._encoding, "replace")
         escaped = _TEXT_VALUE.sub(lambda m: m[1] + _escape(m[2]) + m[3], text)
+        spelled = _C_NAN.sub(lambda match: match[1] or "NaN", escaped)
         try:
-            value = DECODER.decode(escaped)
+            value = DECODER.decode(spelled)
         except (ValueError, RecursionError):
             return None, 0
         if self._key not in value:
             return None, 0
-        self._note(Flaw.GBK if escaped == text else Flaw.QUOTE, at)
+        if escaped != text:
+            self._note(Flaw.QUOTE, at)
+        decode(span.encode("latin-1"), self._encoding, self._offset(at), self._damage)
         return value, at + len(span)
 
     def _clean(self, value: dict[str, Any], at: int) -> dict[str, Any] | None:

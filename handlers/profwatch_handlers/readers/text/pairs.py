@@ -8,7 +8,7 @@ from ...engine import fetch_value, read_parquet
 from ...files import FileInfo
 from ...problems import Code
 from ...reading import Reading
-from .pieces import write_parquet
+from .lane import write_parquet
 
 UNPAIRED = Code("unpaired", "warning", "A begin event has no end event, so it is not a slice.")
 
@@ -40,7 +40,6 @@ def join_pairs(
     joined = []
     for index, (path, rows) in enumerate(parts):
         target = path.with_suffix(".paired")
-        target.unlink(missing_ok=True)
         query = f"""
             SELECT e.* REPLACE (
                 CASE WHEN length IS NULL THEN ph ELSE 'X' END AS ph,

@@ -9,38 +9,35 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Protocol
 
-import duckdb
 import msgspec
 
-from ...engine import PARQUET, Database, literal
 from ...files import FileInfo
-from ...options import MB
+from ...options import MB, Options
 from ...problems import MISSING_FILE
 from ...reading import Reading
-from .content import Content
+from .content import Bytes, Content
 from .damage import Damage, Flaw
 from .exports import slice_number
-from .numbers import LARGEST
+from .lane import Lane, open_lane
 
 PIECE_BYTES = 8 * MB
 #: What one piece in flight takes of the engine's memory.
 _ENGINE_BYTES = 50 * MB
-
-Bytes = bytes | memoryview
 
 
 @dataclass(frozen=True)
 class Piece:
     offset: int
     #: The piece is `data[:size]`; slicing would copy it.
-    data: bytes
+    data: Bytes
     size: int
     last: bool
 
@@ -49,15 +46,13 @@ class Converter(Protocol):
     #: What messages call one record.
     record: str
 
-    def cut(self, data: bytes) -> int:
+    def cut(self, data: Bytes) -> int:
         """Where the last whole record probably ends, or 0."""
 
-    def quickly(self, db: Database, piece: Piece, target: Path) -> int | None:
+    def quickly(self, lane: Lane, piece: Piece, target: Path) -> int | None:
         """Write a flawless piece and count its rows, or return None. Runs in any thread."""
 
-    def carefully(
-        self, db: Database, piece: Piece, target: Path, damage: Damage
-    ) -> tuple[int, int]:
+    def carefully(self, lane: Lane, piece: Piece, target: Path, damage: Damage) -> tuple[int, int]:
         """Write what is whole. Returns the rows, and the bytes that were dealt with."""
 
 
@@ -114,53 +109,64 @@ def _convert(
     reading: Reading, content: Content, converter: Converter, folder: Path, offset: int
 ) -> Iterator[tuple[int, _Done]]:
     limit = reading.options.limits.event_size
-    left = b""
-    for piece, rows in _attempts(reading, content, converter, folder, offset):
-        damage = Damage()
-        if left:  # the attempt began in the middle of a record
-            data = left + piece.data[: piece.size]
-            piece, rows = Piece(piece.offset - len(left), data, len(data), piece.last), None
-        target, used = folder / f"{piece.offset}.parquet", piece.size
-        if rows is None:
-            rows, used = converter.carefully(reading.db, piece, target, damage)
-            if piece.size - used > limit:
-                damage.note(Flaw.TOO_BIG, piece.offset + used, 1)
-                used = piece.size
-        left = piece.data[used : piece.size]
-        if piece.last:
-            damage.add(content.damage)
-        if used or piece.last:
-            yield piece.offset, _Done(rows, piece.offset + used, piece.last, damage)
+    left: Bytes = b""
+    with ExitStack() as stack:
+        lane = stack.enter_context(open_lane(reading.db))
+        # No record within one piece can then be over the limit.
+        pieces = _pieces(content, converter, offset, max(64, min(PIECE_BYTES, limit)))
+        for piece, rows in _attempts(reading.options, lane, pieces, converter, folder, stack):
+            damage = Damage()
+            if left:  # the attempt began in the middle of a record
+                data = b"".join([left, piece.data[: piece.size]])
+                piece, rows = Piece(piece.offset - len(left), data, len(data), piece.last), None
+            used = piece.size
+            if rows is None:
+                target = folder / f"{piece.offset}.parquet"
+                rows, used = converter.carefully(lane, piece, target, damage)
+                if piece.size - used > limit:
+                    damage.note(Flaw.TOO_BIG, piece.offset + used, 1)
+                    used = piece.size
+            left = piece.data[used : piece.size]
+            if piece.last:
+                damage.add(content.damage)
+            if used or piece.last:
+                yield piece.offset, _Done(rows, piece.offset + used, piece.last, damage)
 
 
 def _attempts(
-    reading: Reading, content: Content, converter: Converter, folder: Path, offset: int
+    options: Options,
+    own: Lane,
+    pieces: Iterator[Piece],
+    converter: Converter,
+    folder: Path,
+    stack: ExitStack,
 ) -> Iterator[tuple[Piece, int | None]]:
     """Each piece in order, with what the quick route made of it."""
-    options = reading.options
-    # No record in a piece can then be over the limit.
-    size = max(64, min(PIECE_BYTES, options.limits.event_size))
     workers = min(options.cores, options.engine_memory // _ENGINE_BYTES)
-
-    def attempt(db: Database, piece: Piece) -> int | None:
-        target = folder / f"{piece.offset}.parquet"
-        target.unlink(missing_ok=True)  # a result may still hold a link to it
-        return converter.quickly(db, piece, target)
-
-    def attempt_apart(db: Database, piece: Piece) -> int | None:
-        with db:
-            return attempt(db, piece)
-
+    idle: SimpleQueue[Lane] = SimpleQueue()
     running: deque[tuple[Piece, Future[int | None]]] = deque()
-    with ThreadPoolExecutor(max(1, workers)) as pool:
-        for piece in _pieces(content, converter, offset, size):
-            if workers < 2 or (piece.last and not running):
-                yield piece, attempt(reading.db, piece)
-                continue
-            running.append((piece, pool.submit(attempt_apart, reading.db.cursor(), piece)))
-            while running and (len(running) > workers or piece.last):
-                oldest, future = running.popleft()
-                yield oldest, future.result()
+    pool = None
+
+    def attempt(piece: Piece) -> int | None:
+        lane = idle.get()
+        try:
+            return converter.quickly(lane, piece, folder / f"{piece.offset}.parquet")
+        finally:
+            idle.put(lane)
+
+    for piece in pieces:
+        if workers < 2 or (piece.last and pool is None):
+            yield piece, converter.quickly(own, piece, folder / f"{piece.offset}.parquet")
+            continue
+        if pool is None:
+            # Threads will do: DuckDB runs each connection's query in its caller, without the GIL.
+            for _ in range(workers):
+                idle.put(stack.enter_context(open_lane(stack.enter_context(own.db.cursor()))))
+            pool = stack.enter_context(ThreadPoolExecutor(workers))
+        running.append((piece, pool.submit(attempt, piece)))
+        while running and (len(running) > workers or piece.last):
+            oldest, future = running.popleft()
+            yield oldest, future.result()
 
 
 def _pieces(content: Content, converter: Converter, offset: int, size: int) -> Iterator[Piece]:
@@ -192,35 +198,3 @@ def _load(path: Path) -> _Done | None:
         return note
     except (OSError, msgspec.DecodeError):
         return None
-
-
-@contextmanager
-def in_memory(parts: Sequence[Bytes]) -> Iterator[str]:
-    """Bytes as a file that DuckDB can open and that costs no disk."""
-    with open(os.memfd_create("piece"), "wb") as stream:
-        stream.writelines(parts)
-        stream.flush()
-        yield literal(f"/proc/self/fd/{stream.fileno()}")
-
-
-def write_parquet(db: Database, query: str, target: Path) -> tuple[int, bool]:
-    """Returns the rows, and whether every time, size and measurement is within range."""
-    options = f"{PARQUET}, WRITE_BLOOM_FILTER false, USE_TMP_FILE false, RETURN_STATS"
-    [(_, rows, _, _, columns, *_)] = db.execute(
-        f"COPY ({query}) TO {literal(target)} ({options})"
-    ).fetchall()
-    for name, stats in columns.items():
-        if "has_nan" in stats or name.endswith(('_ns"', 'bytes"')):
-            ends = (abs(float(stats.get(end, 0))) for end in ("min", "max"))
-            if stats.get("has_nan") == "true" or max(ends) >= LARGEST:
-                return rows, False
-    return rows, True
-
-
-def try_parquet(db: Database, query: str, target: Path) -> int | None:
-    """None if the input is at fault. A full disk or a lack of memory is still raised."""
-    try:
-        rows, sound = write_parquet(db, query, target)
-    except (duckdb.InvalidInputException, duckdb.DataError, UnicodeDecodeError):
-        return None  # the last: DuckDB's message quoted bytes that are not UTF-8
-    return rows if sound else None

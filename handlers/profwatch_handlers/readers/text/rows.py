@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from ...options import Limits
 from .content import decode, encoding_of
 from .damage import Damage, Flaw
 from .headers import Field
-from .numbers import LARGEST, is_number, scaled
+from .numbers import is_number, scaled
 from .pieces import Piece
 
 NULLS = ("", "N/A")
@@ -49,7 +50,7 @@ class RowScan:
         self._limits = limits
         self._damage = damage
         self._first = max(0, shape.start - piece.offset)
-        data = piece.data[self._first : piece.size]
+        data = bytes(piece.data[self._first : piece.size])
         self._encoding = encoding_of(data)
         self._lines = data.splitlines(keepends=True)
         #: The bytes dealt with; the rest is the start of a row that the next piece ends.
@@ -117,12 +118,12 @@ class RowScan:
             return None
         uneven = len(cells) < width or any(cell.strip() for cell in cells[width:])
         cells += [""] * (width - len(cells))
-        flaws: list[tuple[Field, Flaw]] = []
+        flaws: list[Flaw] = []
         row = [_value(cells[f.position], f, shape.delimiter, flaws) for f in shape.fields]
-        if uneven and any(field.position < shape.least for field, _ in flaws):
+        if uneven and flaws:
             note(Flaw.RAGGED, offset, 1)  # its cells have shifted
             return None
-        for flaw in dict.fromkeys(flaw for _, flaw in flaws):
+        for flaw in dict.fromkeys(flaws):
             note(flaw, offset)
         if uneven:
             note(Flaw.UNEVEN, offset)
@@ -144,7 +145,7 @@ class RowScan:
         return [quoted.replace('""', '"') or bare for quoted, bare in found]
 
 
-def _value(cell: str, field: Field, delimiter: str, flaws: list[tuple[Field, Flaw]]) -> Value:
+def _value(cell: str, field: Field, delimiter: str, flaws: list[Flaw]) -> Value:
     if field.kind == "text":
         return None if cell in NULLS else cell
     text = cell.strip().removeprefix("=").strip("\"'")  # as spreadsheets protect digits
@@ -155,12 +156,12 @@ def _value(cell: str, field: Field, delimiter: str, flaws: list[tuple[Field, Fla
         if plain is None or not is_number(plain):
             finite = text.lower().lstrip("+-") not in ("nan", "inf", "infinity")
             flaw = Flaw.BAD_VALUE if finite or field.kind != "number" else Flaw.NOT_FINITE
-            flaws.append((field, Flaw.SEPARATOR if plain is None else flaw))
+            flaws.append(Flaw.SEPARATOR if plain is None else flaw)
             return None
         text = plain
     value: float | None = float(text) if field.kind == "number" else scaled(text, field.factor)
-    if value is None or abs(value) >= LARGEST:
-        flaws.append((field, Flaw.BAD_VALUE))
+    if value is None or math.isinf(value):
+        flaws.append(Flaw.BAD_VALUE)
         return None
     return value
 

@@ -1,10 +1,10 @@
-"""The vendor's own summaries: `step_trace_time`, `op_statistic` and `api_statistic`."""
+"""The vendor's own summaries of steps, iterations, operators and CANN calls."""
 
 from __future__ import annotations
 
 from ...reading import Reading
 from ...sources import Aspect
-from ...tables import REPORTED_APIS, REPORTED_OPS, REPORTED_STEPS
+from ...tables import REPORTED_APIS, REPORTED_OPS, REPORTED_STEPS, STEP_MARKS
 from .headers import Column, Layout, number_in
 from .table import deliver
 
@@ -56,6 +56,26 @@ APIS = Layout(
     },
     required=("name", "count", "total_ns"),
 )
+MARKS = Layout(
+    {
+        "device": _DEVICE,
+        "step": Column("integer", "iteration_id"),
+        "end_ns": Column("moment", "iteration_end"),
+        "length_ns": Column("duration", "iteration_time"),
+        "model_id": Column("integer", "model_id"),
+    },
+    required=("step", "end_ns", "length_ns"),
+    computed={
+        # Without a device, a mark would be taken for the host's.
+        "device": f"coalesce({number_in('device')}, 0)",
+        "start_ns": "end_ns - length_ns",
+        "model_id": "nullif(model_id, 4294967295)",
+    },
+)
+
+
+def read_marks(reading: Reading) -> None:
+    deliver(reading, STEP_MARKS, MARKS, Aspect.STEP_MARKS)
 
 
 def read_steps(reading: Reading) -> None:

@@ -18,7 +18,7 @@ from ...sources import Aspect
 from ...tables import Table
 from .cells import CsvConverter
 from .content import HEAD, Content, encoding_of, open_content
-from .damage import AMBIGUOUS, Damage, Flaw
+from .damage import AMBIGUOUS, ORIGINAL, Damage, Flaw
 from .headers import Layout, column_name, find_fields
 from .numbers import is_number
 from .objects import Scan
@@ -91,9 +91,9 @@ def _shape(content: Content, file: FileInfo, layout: Layout) -> Shape:
         lacking = [name for name in layout.required if name not in found]
         if fields and not lacking:
             names = [column_name(cell) for cell in header]
-            if twice := [names[at] for at in found.values() if names.count(names[at]) > 1]:
-                if any(names.count(names[found[name]]) > 1 for name in layout.required):
-                    message = f"Two columns are called {twice[0]!r}. Remove or rename one."
+            for name in (names[found[name]] for name in layout.required):
+                if names.count(name) > 1:
+                    message = f"Two columns are called {name!r}. Remove or rename one."
                     raise BadInput(AMBIGUOUS(message, file.path))
             if not line.endswith((b"\n", b"\r")):
                 content.damage.note(Flaw.LINE_END, 0)
@@ -107,7 +107,7 @@ def _shape(content: Content, file: FileInfo, layout: Layout) -> Shape:
     cause = f"The file ends at byte {offset}, within its header" if cut else "No header was found"
     message = (
         f"{cause}: the line that fits best, {','.join(header)[:120]!r}, lacks the columns "
-        f"{', '.join(wanted)}. All rows from byte 0 are lost. Use the file as the profiler wrote it."
+        f"{', '.join(wanted)}. All rows from byte 0 are lost. {ORIGINAL}"
     )
     raise BadInput((CUT_SHORT if cut else DAMAGED)(message, file.path))
 
@@ -134,7 +134,7 @@ def _rounded(reading: Reading, file: FileInfo, head: bytes, shape: Shape) -> set
         effect = "They are useless and became NULL" if useless else "Gaps and overlaps are inexact"
         message = (
             f"A spreadsheet has rounded the timestamps in {shape.header[field.position]!r}, such "
-            f"as {next(filter(None, cells))[:40]!r}. {effect}. Use the file as the profiler wrote it."
+            f"as {next(filter(None, cells))[:40]!r}. {effect}. {ORIGINAL}"
         )
         reading.out.report((LOST_TIMES if useless else ROUNDED_TIMES)(message, file.path))
         void |= {field.name} if useless else set()
@@ -168,7 +168,7 @@ def _write_csv(reading: Reading, file: FileInfo, content: Content, path: Path) -
         writer = csv.writer(stream, lineterminator="\n")
         while not piece.last:
             more = content.read(PIECE_BYTES)
-            data = piece.data + more
+            data = b"".join([piece.data, more])
             piece = Piece(piece.offset, data, len(data), len(more) < PIECE_BYTES)
             name = key[1].decode(errors="replace") if key else ""
             scan = Scan(piece, limits, damage, key=name, bracketed=True)

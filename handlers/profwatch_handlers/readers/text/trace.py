@@ -55,5 +55,18 @@ def read_trace(
     for path, rows in parts:
         reading.out.adopt(EVENTS, path, rows)
     roles = {role for (role,) in found if role}
+    if not roles:  # a framework's trace that was cut before the names of its processes
+        hosts = (
+            f"SELECT DISTINCT bool_or(cat IS NOT DISTINCT FROM 'cpu_op') FROM {events} GROUP BY pid"
+        )
+        roles = {
+            "framework" if host else "device" for (host,) in reading.db.execute(hosts).fetchall()
+        }
     held = {_ASPECTS.get(role, Aspect.DEVICE_EVENTS) for role in roles}
     return {aspect for aspect in held if aspect} or {Aspect.DEVICE_EVENTS}
+
+
+def read_host_marks(reading: Reading) -> None:
+    """`msprof_tx_*.json`, which the main trace holds too, if there is one."""
+    if read_trace(reading, reading.source.files[0], {"pid": "'tx:' || pid"}):
+        reading.delivered.add(Aspect.HOST_MARKS)

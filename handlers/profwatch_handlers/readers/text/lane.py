@@ -1,0 +1,67 @@
+"""What one thread needs to turn bytes into Parquet: a connection, and a file in memory."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import duckdb
+
+from ...engine import PARQUET, Database, literal
+from .numbers import LARGEST
+
+# Bloom filters would add a tenth to the size of a piece.
+_OPTIONS = f"{PARQUET}, WRITE_BLOOM_FILTER false, USE_TMP_FILE false, RETURN_STATS"
+
+
+@dataclass(frozen=True)
+class Lane:
+    db: Database
+    #: Written over for each piece, since fresh pages cost more than the copy.
+    memory: BinaryIO
+
+    def stage(self, parts: Sequence[bytes | memoryview]) -> str:
+        """SQL for the path of a file that holds these bytes, until the next call."""
+        self.memory.seek(0)
+        self.memory.writelines(parts)
+        self.memory.truncate()
+        self.memory.flush()
+        return literal(f"/proc/self/fd/{self.memory.fileno()}")
+
+    def attempt(self, query: str, target: Path) -> int | None:
+        """The rows written, or None if the input is at fault. A full disk is still raised."""
+        try:
+            rows, sound = write_parquet(self.db, query, target)
+        except (duckdb.InvalidInputException, duckdb.DataError, UnicodeDecodeError):
+            return None  # the last: DuckDB's message quoted bytes that are not UTF-8
+        return rows if sound else None
+
+
+@contextmanager
+def open_lane(db: Database) -> Iterator[Lane]:
+    with open(os.memfd_create("piece"), "wb") as memory:
+        yield Lane(db, memory)
+
+
+def write_parquet(db: Database, query: str, target: Path) -> tuple[int, bool]:
+    """Returns the rows, and whether all times and sizes are in range and all measures finite."""
+    target.unlink(missing_ok=True)  # a result may still hold a link to it
+    copy = f"COPY ({query}) TO {literal(target)} ({_OPTIONS})"
+    [(_, rows, _, _, columns, *_)] = db.execute(copy).fetchall()
+    for name, stats in columns.items():
+        ends = stats.get("min", "0"), stats.get("max", "0")
+        if "has_nan" in stats:
+            if stats["has_nan"] == "true" or any("inf" in end for end in ends):
+                return rows, False
+        elif name.endswith(('_ns"', 'bytes"')) and any(_too_large(end) for end in ends):
+            return rows, False
+    return rows, True
+
+
+def _too_large(text: str) -> bool:
+    digits = text.removeprefix("-")
+    return digits.isdecimal() and abs(int(digits[:20])) >= LARGEST
