@@ -40,9 +40,13 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def escape_wildcards(path: str | Path) -> str:
+    return re.sub(r"([*?\[])", r"[\1]", str(path))
+
+
 def path_list(paths: Iterable[Path]) -> str:
     """Our own files as the argument of a `read_*` function, which would expand wildcards."""
-    return "[" + ", ".join(literal(re.sub(r"([*?\[])", r"[\1]", str(p))) for p in paths) + "]"
+    return "[" + ", ".join(literal(escape_wildcards(path)) for path in paths) + "]"
 
 
 def read_parquet(paths: Iterable[Path]) -> str:

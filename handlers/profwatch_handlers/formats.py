@@ -5,14 +5,36 @@ from __future__ import annotations
 import hashlib
 
 from .options import Options
-from .readers import aicpu, database, framework, metadata, mindspore, old_layout, opprof, raw, text
+from .readers import (
+    aicpu,
+    database,
+    framework,
+    metadata,
+    mindspore,
+    old_layout,
+    opprof,
+    raw,
+    text,
+    vendor_exporter,
+)
 from .sources import Format
 
 #: Raise it when summaries, findings or timelines change: results are then made again from
 #: their stored tables, with no source file read.
 ANALYSIS_VERSION = 1
 
-_FAMILIES = (metadata, text, old_layout, database, framework, mindspore, aicpu, opprof, raw)
+_FAMILIES = (
+    metadata,
+    text,
+    old_layout,
+    database,
+    framework,
+    mindspore,
+    aicpu,
+    opprof,
+    raw,
+    vendor_exporter,
+)
 
 #: In the order in which they are tried.
 FORMATS: list[Format] = sorted(

@@ -127,7 +127,7 @@ def _framework(path: Path, listing: Listing) -> Kind:
         names += _inner(path, listing, folder).files
     if _named(_TORCH_FILES, names):
         return "torch_npu"
-    if _named(_MINDSPORE_FILES, names):
+    if _named(_MINDSPORE_FILES, names) or _named(MINDSPORE_COPY, listing.folders):
         return "mindspore"
     for name in _named(PROFILER_INFO, listing.files):
         head = _head(path / name, 65536) or b""

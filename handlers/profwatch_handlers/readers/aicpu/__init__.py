@@ -1,3 +1,28 @@
-from ...sources import Format
+"""AI CPU logs, `DATA_PREPROCESS[.dev].AICPU.*`, as text or as binary rows."""
 
-FORMATS: tuple[Format, ...] = ()
+from __future__ import annotations
+
+import re
+
+from ...files import FileInfo, Inventory
+from ...sources import Aspect, Format, Source, Tier
+
+LOG = r"(data/)?DATA_PREPROCESS(\.dev)?\.AICPU\.(?P<device>\d{1,9})?[^/]*?(\.slice_\d+)?(?<!\.done)"
+
+
+def device_of(file: FileInfo) -> int | None:
+    match = re.fullmatch(LOG, file.path)
+    return int(match["device"]) if match and match["device"] else None
+
+
+def _select(inventory: Inventory) -> list[Source]:
+    """The slices of each device's log. A log in the directory itself comes before `data/`."""
+    logs: dict[int | None, dict[str, list[FileInfo]]] = {}
+    for file in inventory.matching(LOG):
+        if not file.name.endswith(".complete"):
+            stem = re.sub(r"\.slice_\d+$", "", file.path)
+            logs.setdefault(device_of(file), {}).setdefault(stem, []).append(file)
+    return [Source(tuple(forms[min(forms)]), frozenset({Aspect.AICPU})) for forms in logs.values()]
+
+
+FORMATS = (Format("aicpu_log", 1, Tier.FRAMEWORK_RAW, _select, f"{__name__}.log:read"),)

@@ -1,0 +1,76 @@
+"""Turns an AI CPU log's records into kernels and a timeline track."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from ... import tables
+from ...engine import literal
+from ...problems import EMPTY_FILE, NOT_SUPPORTED
+from ...reading import Reading
+from ...sources import Aspect
+from ..records import track_names
+from . import binary, device_of, text
+
+#: `execution_ns` is by the log's µs fields, where `dur_ns` is by its finer ticks.
+COLUMNS = "serial_number aicpu_total_ns dispatch_ns execution_ns"
+_BLOCK = 1 << 20
+
+
+def read(reading: Reading) -> None:
+    first = reading.source.files[0]
+    blocks = _blocks(reading)
+    head = next(blocks, b"")
+    if not head:
+        reading.out.report(EMPTY_FILE("The log is empty. Profile again.", first.path))
+        return
+    decode = binary.records if head.startswith(binary.MAGIC) else text.records
+    records = decode(reading, itertools.chain([head], blocks))
+    staged = reading.out.stage(
+        f"name:VARCHAR op_type:VARCHAR stream_id task_id start_ns dur_ns {COLUMNS}",
+        ({**record, "serial_number": number} for number, record in enumerate(records, 1)),
+    )
+    device = device_of(first)
+    kernels = (
+        f"SELECT *, {'NULL' if device is None else device} AS device, 'AI_CPU' AS core, "
+        f"'npu' AS side FROM {staged}"
+    )
+    if reading.out.write(tables.KERNELS, kernels):
+        reading.delivered.add(Aspect.AICPU)
+        _write_track(reading, staged, device)
+    _report_other_streams(reading)
+
+
+def _blocks(reading: Reading) -> Iterator[bytes]:
+    """Records straddle slices, so the slices are read as one stream."""
+    for file in reading.source.files:
+        with reading.inventory.open(file) as stream:
+            while block := stream.read(_BLOCK):
+                reading.advance(len(block))
+                yield block
+
+
+def _write_track(reading: Reading, staged: str, device: int | None) -> None:
+    pid = f"aicpu:{device}"
+    label = "NPU" if device is None else f"NPU {device}"
+    reading.out.write_rows(tables.EVENTS, track_names(pid, "AI CPU", label, {"0": "AI CPU"}))
+    reading.out.write(
+        tables.EVENTS,
+        f"""SELECT 'X' AS ph, name, {literal(pid)} AS pid, '0' AS tid, start_ns AS ts_ns, dur_ns,
+                   json_object('Task Type', 'AI_CPU', 'Total Time(ns)', aicpu_total_ns,
+                               'Dispatch Time(ns)', dispatch_ns) AS args
+            FROM {staged}""",
+    )
+
+
+def _report_other_streams(reading: Reading) -> None:
+    others = reading.inventory.matching(
+        r"(data/)?(?!DATA_PREPROCESS(\.dev)?\.AICPU\.)[^/]+\.slice_\d+"
+    )
+    if others := [file for file in others if file.size]:
+        message = (
+            f"{len(others)} files of this early JOB layout, such as this one, are not decoded. "
+            "Run MindSpore's own analysis; the `profiler` directory that it writes is read."
+        )
+        reading.out.report(NOT_SUPPORTED(message, others[0].path))

@@ -1,0 +1,108 @@
+"""The Chrome traces in a MindSpore `profiler/`."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from ... import tables
+from ...engine import literal
+from ...files import FileInfo
+from ...reading import Reading
+from ...sources import Aspect
+from ...store import relation
+from ..records import NS_PER_MS, NS_PER_US, csv_rows, exact, track_names
+from ..text.trace import read_trace
+from . import DISPLAY, copied, number_of
+from .operators import executions
+
+_FIRST_SLICE = re.compile(
+    rb'"ph":\s*"X"[^{}]*?"ts":\s*"?([\d.]+)|"ts":\s*"?([\d.]+)[^{}]*?"ph":\s*"X"'
+)
+#: These traces give their processes fixed ids instead of names. Any other id is the device's.
+_PROCESSES = {
+    "9000": "AI CPU",
+    "10000": "Communication Op",
+    "11000": "CPU OP",
+    "12000": "Overlap Analysis",
+    "13000": "Activity Op",
+}
+
+
+def read_display(reading: Reading) -> None:
+    [file] = reading.source.files
+    target = file.name.partition("_")[0]
+    rewrite = _apart(file.name, len(reading.inventory.matching(DISPLAY)))
+    if origin := _origin(reading, file):
+        rewrite["ts_ns"] = f"if(ph = 'M', ts_ns, ts_ns + {origin})"
+    aspects = read_trace(reading, file, rewrite=rewrite)
+    device = {"cpu": ("CPU OP", "CPU"), "gpu": ("GPU", f"GPU {number_of(file)}")}.get(
+        target, ("Ascend Hardware", f"NPU {number_of(file)}")
+    )
+    named = set()
+    for pid in _unnamed(reading):
+        name = _PROCESSES.get(pid.rpartition(":")[2], device[0])
+        label = "CPU" if name == "CPU OP" else device[1]
+        reading.out.write_rows(tables.ADDED_EVENTS, track_names(pid, name, label, {}))
+        named.add(name)
+    if "CPU OP" in named:
+        aspects.add(Aspect.CPU_EVENTS)
+    if target == "cpu":
+        aspects.discard(Aspect.DEVICE_EVENTS)
+    reading.delivered |= aspects
+
+
+def read_copy(reading: Reading) -> None:
+    [file] = reading.source.files
+    ranks = len(copied(reading.inventory, r"trace_view\.json"))
+    rewrite = _apart(file.path.partition("/")[0], ranks)
+    reading.delivered |= read_trace(reading, file, rewrite=rewrite)
+
+
+def read_host(reading: Reading) -> None:
+    """What the runtime did on the host, in releases 2.1 and 2.2."""
+    [file] = reading.source.files
+    if read_trace(reading, file):
+        for pid in _unnamed(reading):
+            reading.out.write_rows(tables.ADDED_EVENTS, track_names(pid, "MindSpore", "CPU", {}))
+        reading.delivered.add(Aspect.FRAMEWORK_EVENTS)
+
+
+def _apart(name: str, traces: int) -> dict[str, str]:
+    """Ranks that share one `profiler/` use the same process and flow ids."""
+    return {column: f"{literal(name + ':')} || {column}" for column in ("pid", "id") if traces > 1}
+
+
+def _unnamed(reading: Reading) -> list[str]:
+    files = [reading.out.folder / name for name in reading.out.files.get(tables.EVENTS.name, [])]
+    query = f"""
+        SELECT pid FROM {relation(tables.EVENTS, files)} WHERE pid IS NOT NULL GROUP BY pid
+        HAVING bool_or(ph = 'X') AND NOT bool_or(ph = 'M' AND name = 'process_name') ORDER BY pid"""
+    return [pid for (pid,) in reading.db.execute(query).fetchall()]
+
+
+def _origin(reading: Reading, display: FileInfo) -> int:
+    """Early releases count a trace from its first operator; this puts it back on their clock."""
+    first = _FIRST_SLICE.search(reading.inventory.read(display, 4 << 20))
+    if first is None:
+        return 0
+    origin = min(
+        (ns for file in reading.source.context for ns in _starts(reading, file)), default=0
+    )
+    with contextlib.suppress(ValueError):
+        if exact((first[1] or first[2]).decode(), NS_PER_US) < origin // 2:
+            return origin
+    return 0
+
+
+def _starts(reading: Reading, file: FileInfo) -> Iterator[int]:
+    if "timestamp" in file.name:
+        cells = ((times.partition(",")[0], 1) for _, times in executions(reading, file))
+    elif file.name.startswith("aicpu"):
+        cells = ((row.get("run_start", ""), NS_PER_US) for row in csv_rows(reading, file))
+    else:
+        cells = ((row.get("start_time(ms)", ""), NS_PER_MS) for row in csv_rows(reading, file))
+    for text, unit in cells:
+        with contextlib.suppress(ValueError):  # the file's own reader reports it
+            yield exact(text, unit)

@@ -1,0 +1,116 @@
+import csv
+import json
+
+import pytest
+
+from support.needs import corpus
+from support.results import parse
+
+SHAPES = "SELECT input_shapes, count(*), sum(dur_ns) FROM kernels WHERE op_type = '{}' GROUP BY 1"
+FILES = {
+    "cpu_op_execute_timestamp_2.txt": (
+        "Gradients/fc/MatMul-op0;HostCpuOps;2000,0.0002,0 4000,0.0004,0 \n"
+        "Default/fc/MatMul-op0;HostCpuOps;1000,0.0001,0 3000,3e-04,1 \n"
+    ),
+    "cpu_framework_2.txt": (
+        "MatMul;MatMul-op0;7;input_1:[4, 256];input_2:NoShape;\n"
+        "MatMul;MatMul-op0;7;input_1:[4, 10];input_2:[];\n"
+    )
+    * 2,
+    "cpu_op_detail_info_2.csv": (
+        "op_side,op_type,op_name,full_op_name,op_occurrences,op_total_time(ms)\n"
+        "Host,MatMul,MatMul-op0,Default/fc/MatMul-op0,2,0.0004\n"
+        "Host,MatMul,MatMul-op0,Gradients/fc/MatMul-op0,2,0.0006\n"
+    ),
+}
+
+
+def profile(tmp_path, changes=None, **how):
+    folder = tmp_path / "profiler"
+    folder.mkdir()
+    for name, text in {**FILES, **(changes or {})}.items():
+        if text is not None:
+            (folder / name).write_text(text, **how)
+    return parse(folder, tmp_path)
+
+
+@pytest.mark.parametrize("how", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}])
+def test_two_operators_with_one_short_name_stay_apart(tmp_path, how):
+    parsed = profile(tmp_path, **how)
+    assert sorted(parsed.rows(SHAPES.format("MatMul"))) == [("4,10;", 2, 600), ("4,256;", 2, 400)]
+    assert parsed.rows("SELECT DISTINCT device, side FROM kernels") == [(2, "cpu")]
+    assert parsed.rows("SELECT name, role FROM processes") == [("CPU OP", "cpu")]
+    assert parsed.manifest.result == "done"
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_missing_partner_is_named_and_the_rest_is_kept(tmp_path, name):
+    parsed = profile(tmp_path, {name: None})
+    assert [problem.file for problem in parsed.problems("missing_file")] == [name]
+    assert parsed.manifest.result == "partial"
+    assert [(r["count"], r["total_ns"]) for r in parsed.manifest.rows["op_stats"]] == [(4, 1000)]
+
+
+def test_shapes_are_not_guessed_when_lines_are_missing(tmp_path):
+    name = "cpu_framework_2.txt"
+    parsed = profile(tmp_path, {name: FILES[name].split("\n", 1)[1]})
+    assert parsed.rows(SHAPES.format("MatMul")) == [(None, 4, 1000)]
+    assert parsed.codes == {"shapes_unmatched"}
+
+
+@pytest.mark.parametrize("bad", ["5000", "5000,NaN,0", "1e999999999,1,0", "x,y,z"])
+def test_a_bad_execution_costs_only_itself(tmp_path, bad):
+    name = "cpu_op_execute_timestamp_2.txt"
+    parsed = profile(tmp_path, {name: f"Default/Add-op1;HostCpuOps;{bad} 9000,1,0\n{FILES[name]}"})
+    assert parsed.value("SELECT count(*) FROM kernels") == 5
+    assert parsed.problems("damaged")[0].message.startswith("1 records")
+
+
+def test_the_real_matmul_has_three_shapes(tmp_path):
+    parsed = parse(next(corpus("mindspore2.7-cpu").glob("*_ms")), tmp_path)
+    assert sorted(parsed.rows(SHAPES.format("MatMul"))) == [
+        ("4,10;10,256;;", 6, 69_164),
+        ("4,10;4,256;;", 6, 1_685_449),
+        ("4,256;10,256;;", 6, 2_606_880),
+    ]
+
+
+@pytest.mark.parametrize("case", ["2.0-cpu", "2.0-cpu-aborted", "2.7-cpu", "2.10-cpu-pynative"])
+def test_cpu_totals_equal_mindspores_own(tmp_path, case):
+    [table] = corpus(f"mindspore{case}").rglob("cpu_op_type_info_0.csv")
+    folder = table.parent.parent if table.parent.name == "FRAMEWORK" else table.parent
+    ours = {row["op_type"]: row for row in parse(folder, tmp_path).manifest.rows["op_stats"]}
+    theirs = list(csv.DictReader(table.read_text().splitlines()))
+    assert len(ours) == len(theirs)
+    for row in theirs:
+        assert ours[row["op_type"]]["count"] == int(row["type_occurrences"])
+        expected = float(row["total_compute_time"]) * 1e6
+        assert ours[row["op_type"]]["total_ns"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_gpu_operator_has_its_own_count_and_its_cuda_kernels_time(tmp_path):
+    parsed = parse(corpus("mindspore-gpu/profiler"), tmp_path)
+    oracle = json.loads(corpus("mindspore-gpu/oracle/op_analyse.json").read_text())
+    for name in ("MatMul", "FillV2", "Equal", "Custom"):
+        expected = sum(row["op_total_time(us)"] for row in oracle[name][name]) * 1000
+        total = sum(ns for _, _, ns in parsed.rows(SHAPES.format(name)))
+        assert total == pytest.approx(expected, abs=5)
+    assert sorted(parsed.rows(SHAPES.format("FillV2"))) == [("1;", 60, 165022), ("2;", 105, 308314)]
+
+
+@pytest.mark.parametrize("case", ["mindspore2.0-cpu", "mindspore1-ascend-a", "mindspore1-ascend-b"])
+def test_a_trace_that_counts_from_zero_is_put_on_its_kernels_clock(tmp_path, case):
+    parsed = parse(corpus(f"{case}/profiler"), tmp_path)
+    first = parsed.value("SELECT min(ts_ns) FROM events WHERE ph = 'X'")
+    assert first == parsed.value("SELECT min(start_ns) FROM kernels") > 0
+
+
+def test_an_early_ascend_profile_gives_kernels_and_steps(tmp_path):
+    parsed = parse(corpus("mindspore1-ascend-a/profiler"), tmp_path)
+    summary = json.loads(corpus("mindspore1-ascend-a/profiler/timeline_summary_1.json").read_text())
+    expected = (summary["op_exe_times"], summary["num_of_ops"], round(summary["total_time"] * 1000))
+    assert parsed.rows("SELECT count(*), count(DISTINCT name), sum(dur_ns) FROM kernels") == [
+        expected
+    ]
+    steps = parsed.manifest.rows["steps"]
+    assert (len(steps), steps[0]["duration_ns"]) == (322, 284_271_180)
