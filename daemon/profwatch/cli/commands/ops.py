@@ -1,0 +1,60 @@
+from __future__ import annotations
+
+from typing import Literal
+
+import click
+
+from ...catalog import resolve_target, stored_results
+from ...errors import ProfwatchError
+from ..options import Context, with_context, with_format
+from ..output import human_duration, print_rows
+
+
+@click.command()
+@click.argument("target")
+@click.option(
+    "--by",
+    type=click.Choice(["type", "name", "shape"]),
+    default="type",
+    show_default=True,
+    help="What makes one row.",
+)
+@click.option("--op", "names", multiple=True, metavar="NAME", help="Only this type or operator.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the N longest rows.")
+@with_context
+@with_format
+def command(
+    context: Context,
+    target: str,
+    by: Literal["type", "name", "shape"],
+    names: tuple[str, ...],
+    limit: int | None,
+    format: str,
+) -> None:
+    """Show where the compute time of a profile or job goes, longest first.
+
+    \b
+      profwatch ops 1 --by shape --op MatMul
+    """
+    from profwatch_handlers.summaries.operators import operators
+
+    with context.catalog() as catalog:
+        results = stored_results(catalog, resolve_target(catalog, target))
+    rows = []
+    for name in dict.fromkeys(names) or [None]:
+        matching = operators(results, by=by, op=name)
+        if name and not matching:
+            raise ProfwatchError(
+                f"{target} ran no operator {name}. `profwatch ops {target}` lists those that ran."
+            )
+        rows += matching
+    rows = sorted(rows, key=lambda row: -(row["total_ns"] or 0))[:limit]
+    if format == "table":
+        rows = [
+            {
+                key.removesuffix("_ns"): human_duration(v) if key.endswith("_ns") else v
+                for key, v in row.items()
+            }
+            for row in rows
+        ]
+    print_rows(rows, format, empty="It has no operator data.")

@@ -1,0 +1,147 @@
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import click
+
+from ...catalog import PUBLIC_COLUMNS, Row, resolve_target, timestamp
+from ...queries.details import profile_details
+from ...text import printable
+from ..options import Context, with_context, with_format
+from ..output import decoded, human_duration, human_size, print_rows
+
+_TOP = 10
+_STEP_TIMES = {
+    "duration": "duration_ns",
+    "computing": "computing_ns",
+    "communication": "communication_ns",
+    "of it exposed": "exposed_communication_ns",
+    "free": "free_ns",
+    "preparing": "preparing_ns",
+}
+
+
+@click.command()
+@click.argument("target")
+@with_context
+@with_format
+def command(context: Context, target: str, format: str) -> None:
+    """Show a profile, by its id or path, or the ranks of job:ID.
+
+    With --json, each profile comes with all of its catalog tables.
+    """
+    with context.catalog() as catalog:
+        found = resolve_target(catalog, target)
+        profiles = (profile_details(catalog, row) for row in found.profiles)
+        if format == "json":
+            print_rows(
+                ({**decoded(p), "findings": list(map(decoded, p["findings"]))} for p in profiles),
+                format,
+            )
+        elif format == "csv":
+            print_rows(profiles, format, [*PUBLIC_COLUMNS, "timeline_path", "summary_path"])
+        elif found.job:
+            query = "SELECT kind, path FROM artifacts WHERE job_id = ?"
+            _print_job(found.job, dict(catalog.execute(query, [found.job["id"]])), profiles)
+        else:
+            _print_profile(next(profiles))
+
+
+def _print_job(job: Row, artifacts: dict[str, str], profiles: Iterator[Row]) -> None:
+    click.echo(f"Job {job['id']}: {printable(job['name'] or '')}")
+    facts = {name: job[name] for name in ("status", "revision", "world_size", "ranks_present")}
+    missing = json.loads(job["missing_ranks"] or "[]")
+    _print_facts({**facts, "missing_ranks": missing or None, **artifacts})
+    rows = [
+        {"profile": p["id"], "rank": p["rank"], "host": p["host"], "status": p["status"]}
+        | _times(p["steps"])
+        for p in profiles
+    ]
+    _print_section("Ranks, by their mean step", rows, len(rows))
+    click.echo(f"\n`profwatch report job:{job['id']}` says what to fix.")
+
+
+def _print_profile(profile: Row) -> None:
+    click.echo(f"Profile {profile['id']}: {printable(profile['path'])}")
+    started, ended = profile["started_ns"], profile["ended_ns"]
+    facts = {
+        "status": profile["status"] + ("" if profile["present"] else " (its directory is gone)"),
+        "waiting for": profile["waiting_for"],
+        "last result": None if profile["result"] == profile["status"] else profile["result"],
+        **{name: profile[name] for name in ("kind", "host", "rank", "job_id", "revision")},
+        "started": timestamp(started) if profile["clock"] == "epoch" else None,
+        "length": None if None in (started, ended) else human_duration(ended - started),
+        "source": f"{human_size(profile['source_bytes'])}, {profile['event_count'] or 0:,} events",
+        "labels": json.loads(profile["labels"]) or None,
+        "timeline": profile["timeline_path"],
+        "summary": profile["summary_path"],
+    }
+    _print_facts(facts)
+    if metadata := json.loads(profile["metadata"]):
+        click.echo("\nMetadata")
+        _print_facts({key: value for key, value in metadata.items() if key not in facts})
+    steps = [{"device": s["device"], "step": s["step"], **_times([s])} for s in profile["steps"]]
+    _print_section("Steps", steps, _TOP)
+    total = sum(row["total_ns"] or 0 for row in profile["op_stats"]) or 1
+    operators = [
+        {name: row[name] for name in ("device", "op_type", "core", "count")}
+        | {
+            "total": human_duration(row["total_ns"]),
+            "share": f"{(row['total_ns'] or 0) / total:.1%}",
+        }
+        for row in profile["op_stats"]
+    ]
+    _print_section("Operators", operators, _TOP)
+    notes = {
+        "Findings": [f"{row['rule']}: {row['message']}" for row in profile["findings"]],
+        "Problems": [
+            ": ".join(
+                filter(None, (f"{row['severity']} {row['code']}", row["file"], row["message"]))
+            )
+            for row in profile["problems"]
+        ],
+    }
+    for title, lines in notes.items():
+        if lines:
+            click.echo("\n  ".join([f"\n{title}", *map(printable, lines)]))
+
+
+def _times(steps: list[Row]) -> Row:
+    def mean(column: str) -> int | None:
+        known = [step[column] for step in steps if step[column] is not None]
+        return sum(known) // len(known) if known else None
+
+    return {title: human_duration(mean(column)) for title, column in _STEP_TIMES.items()}
+
+
+def _print_section(title: str, rows: list[Row], most: int) -> None:
+    if rows:
+        click.echo(f"\n{title}" + (f" ({most} of {len(rows):,})" if len(rows) > most else ""))
+        print_rows(rows[:most])
+
+
+def _print_facts(facts: Mapping[str, Any]) -> None:
+    known = {printable(name): value for name, value in facts.items() if value not in (None, {})}
+    width = max(map(len, known), default=0)
+    for name, value in known.items():
+        parts = (
+            [f"{k}={_plain(v)}" for k, v in value.items()]
+            if isinstance(value, dict)
+            else [_plain(value)]
+        )
+        lines = [""]
+        for part in map(printable, parts):
+            if lines[-1] and len(lines[-1]) + len(part) > 96 - width:
+                lines.append("")
+            lines[-1] += f"{part}  "
+        click.echo(f"  {name:<{width}}  " + f"\n{'':<{width + 4}}".join(map(str.rstrip, lines)))
+
+
+def _plain(value: Any) -> str:
+    return (
+        value
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    )

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+import sys
+
+import click
+
+from ...catalog import resolve_target, stored_results
+from ...queries.catalog_sql import query_catalog
+from ..options import DURATION, Context, with_context, with_format
+from ..output import print_rows
+
+
+@click.command()
+@click.argument("query")
+@click.option("--profile", metavar="P", help="Query the event data of a profile, by id or path.")
+@click.option("--job", metavar="ID", help="Query the event data of all ranks of a job.")
+@click.option("--timeout", type=DURATION, metavar="S", help="Stop the query after this long.")
+@with_context
+@with_format
+def command(
+    context: Context,
+    query: str,
+    profile: str | None,
+    job: str | None,
+    timeout: float | None,
+    format: str,
+) -> None:
+    """Run read-only SQL: SQLite on the catalog, DuckDB on event data.
+
+    A QUERY of - is read from standard input.
+
+    \b
+      profwatch sql 'SELECT id, path, timeline_path FROM finished_profiles'
+      profwatch sql --profile 1 'SELECT op_type, sum(dur_ns) FROM kernels GROUP BY 1'
+    """
+    if profile and job:
+        raise click.UsageError("Give --profile or --job, not both.")
+    query = sys.stdin.read() if query == "-" else query
+    with context.catalog() as catalog:
+        if target := profile or (job and f"job:{job.removeprefix('job:')}"):
+            from ...queries.event_sql import query_events
+
+            results = stored_results(catalog, resolve_target(catalog, target))
+            running = query_events(results, query, context.settings.options(1), timeout)
+        else:
+            running = query_catalog(catalog, query, timeout)
+        with running as answer:
+            print_rows(answer.records(), format, answer.columns, empty="No rows.")

@@ -1,0 +1,99 @@
+"""A user's SQL on stored event data, in a DuckDB that reaches nothing else."""
+
+from __future__ import annotations
+
+import json
+import re
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from profwatch_handlers import engine, store
+from profwatch_handlers.options import Options
+from profwatch_handlers.result_tables import RESULT_TABLES
+
+from ..text import storable
+from .answers import Answer, BadQuery, QueryTimedOut, distinct_names
+
+#: Others read files, or change logging and profiling even under a locked configuration.
+_TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "json_each", "json_tree"}
+
+
+@contextmanager
+def query_events(
+    results: Sequence[store.Stored],
+    query: str,
+    options: Options | None = None,
+    seconds: float | None = None,
+) -> Iterator[Answer]:
+    query = storable(query)
+    with (
+        tempfile.TemporaryDirectory(prefix="profwatch-") as scratch,
+        closing(engine.connect(Path(scratch), options)) as db,
+    ):
+        timer = threading.Timer(seconds or threading.TIMEOUT_MAX, db.interrupt)
+        timer.daemon = True
+        timer.start()
+        try:
+            _check(db, query)
+            _confine(db, results, query)
+            cursor = db.execute(query)
+            yield Answer(distinct_names([c[0] for c in cursor.description]), _stream(cursor))
+        except duckdb.Error as error:
+            if isinstance(error, duckdb.InterruptException) or timer.finished.is_set():
+                raise QueryTimedOut(seconds) from error
+            raise BadQuery(_explain(error)) from error
+        finally:
+            timer.cancel()
+
+
+def _check(db: engine.Database, query: str) -> None:
+    statements = db.extract_statements(query)
+    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+        raise BadQuery("Event data is read-only: write exactly one SELECT.")
+    tree = json.loads(engine.fetch_value(db, f"SELECT json_serialize_sql({engine.literal(query)})"))
+    if tree.get("error"):
+        raise BadQuery("Event data is read-only: write exactly one SELECT.")
+    if refused := sorted(set(_table_functions(tree)) - _TABLE_FUNCTIONS):
+        raise BadQuery(f"{refused[0]}() is not allowed: a query reads only its target's tables.")
+
+
+def _table_functions(tree: Any) -> Iterator[str]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list):
+            pending += node
+        elif isinstance(node, dict):
+            if node.get("type") == "TABLE_FUNCTION":
+                yield str(node["function"].get("function_name")).lower()
+            pending += node.values()
+
+
+def _confine(db: engine.Database, results: Sequence[store.Stored], query: str) -> None:
+    # A view over a thousand ranks is slow to make, so make only those that the query can mean.
+    words = set(re.findall(r"\w+", query.lower()))
+    tables = [table for table in RESULT_TABLES if table.name in words] or RESULT_TABLES
+    store.attach(db, results, tables)
+    folders = [f"{result.folder}/" for result in results]
+    folders += [engine.escape_wildcards(folder) for folder in folders]
+    db.execute(f"SET allowed_directories = [{', '.join(map(engine.literal, set(folders)))}]")
+    db.execute("SET enable_external_access = false; SET lock_configuration = true")
+
+
+def _stream(cursor: engine.Database) -> Iterator[Sequence[Any]]:
+    while batch := cursor.fetchmany(2048):
+        yield from batch
+
+
+def _explain(error: duckdb.Error) -> str:
+    if isinstance(error, duckdb.PermissionException):
+        return "A query reads only its target's tables, and no file."
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return "The query needs more memory than parsing.engine_memory. Narrow it, or raise that."
+    return f"The query failed: {error}"
