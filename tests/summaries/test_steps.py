@@ -4,7 +4,13 @@ import pytest
 
 from support.made_tables import kernel, process, span, summarised
 
-FIGURES = ["computing_ns", "communication_ns", "overlapped_ns", "exposed_communication_ns", "free_ns"]
+FIGURES = [
+    "computing_ns",
+    "communication_ns",
+    "overlapped_ns",
+    "exposed_communication_ns",
+    "free_ns",
+]
 
 
 def column(work, name):

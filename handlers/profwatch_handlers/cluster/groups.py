@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
+
+#: A rank or a world size beyond this is damage, and must not size a list.
+MOST_RANKS = 1 << 20
 
 _MASK = 0xFFFFFFFF
 #: Shorter numbers are the digits in an operator's name, or a track's index.
@@ -14,6 +18,7 @@ def is_hash(group: str) -> bool:
     return len(group) >= _HASH_DIGITS and group.isascii() and group.isdigit()
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def group_hash(name: str) -> str:
     """The number that CANN's profiler gives a group's name: two 32-bit polynomial hashes."""
     if is_hash(name):
@@ -24,11 +29,24 @@ def group_hash(name: str) -> str:
     return str(high << 32 | low)
 
 
+def is_unique_to_a_run(group: str) -> bool:
+    """Older versions name a group by address and time; newer ones count, alike in every run."""
+    return is_hash(group) and group not in _counted_names()
+
+
+@functools.cache
+def _counted_names() -> frozenset[str]:
+    names = ["hccl_world_group", *(f"group_name_{n}" for n in range(4096))]
+    return frozenset(map(group_hash, names))
+
+
 def declared_groups(metadata: Mapping[str, Any]) -> dict[str, tuple[str | None, list[int]]]:
     """The purpose (such as `pp`) and global ranks of the groups that the framework listed."""
     groups = {}
     for key, group in (metadata.get("parallel_groups") or {}).items():
         ranks, purpose = group.get("global_ranks"), group.get("group_name")
-        if isinstance(ranks, list) and all(type(rank) is int and rank >= 0 for rank in ranks):
+        if isinstance(ranks, list) and all(
+            type(rank) is int and 0 <= rank < MOST_RANKS for rank in ranks
+        ):
             groups[group_hash(key)] = (purpose if isinstance(purpose, str) else None, ranks)
     return groups

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..workspace import Workspace
 from .apis import api_stats
 from .communication import comm_stats
+from .coverage import kernel_coverage
 from .derived import DERIVED_TABLES
 from .devices import only_device
 from .kernels import complete_kernels, derive_kernels
@@ -25,11 +26,12 @@ def summarise(work: Workspace) -> None:
     derive_kernels(work, tracks)
     marks = find_marks(work, tracks, device)
     complete_kernels(work, tracks, marks, device)
+    coverage = kernel_coverage(work)
     work.manifest.rows |= {
-        "steps": steps(work, marks, device),
-        "op_stats": op_stats(work, device),
+        "steps": steps(work, marks, device, coverage),
+        "op_stats": op_stats(work, device, coverage),
         "api_stats": api_stats(work, tracks),
-        "comm_stats": comm_stats(work, tracks, device),
+        "comm_stats": comm_stats(work, tracks, device, coverage),
         "memory_stats": [
             row | {"device": device} if row["device"] is None else row for row in memory
         ],

@@ -9,6 +9,9 @@ from ..problems import Code
 from ..sources import Aspect
 from ..workspace import Workspace
 
+#: What the vendor's floating-point timestamps may be off by.
+FLOAT_NS = 500
+
 DISAGREES = Code(
     "summary_disagrees",
     "warning",
@@ -52,8 +55,8 @@ def differences(
 
 
 def rounding(row: Row) -> int:
-    """Text rounds each interval to a nanosecond, and the vendor's floats hold 0.25 µs."""
-    return 500 + int(row["count"])
+    """Text also rounds each interval to a nanosecond."""
+    return FLOAT_NS + int(row["count"])
 
 
 def warn(work: Workspace, table: str, said: Sequence[str], *, ours_kept: bool) -> None:
@@ -73,12 +76,12 @@ def warn(work: Workspace, table: str, said: Sequence[str], *, ours_kept: bool) -
 
 
 def choose(
-    work: Workspace, table: str, aspect: Aspect, ours: list[Row], theirs: list[Row], key: str
+    work: Workspace, table: str, ours: list[Row], theirs: list[Row], key: str, *, whole: bool
 ) -> list[Row]:
     """Of two tables of counts and totals: ours, unless its data is absent or incomplete."""
     if not ours or not theirs:
         return ours or theirs
     said = differences(ours, theirs, key.split(), {"count": lambda row: 0, "total_ns": rounding})
-    ours_kept = not said or is_whole(work, aspect)
+    ours_kept = not said or whole
     warn(work, table, said, ours_kept=ours_kept)
     return ours if ours_kept else theirs

@@ -7,7 +7,7 @@ from ..manifest import Row
 from ..sources import Aspect
 from ..tables import REPORTED_APIS
 from ..workspace import Workspace
-from .agreement import choose
+from .agreement import choose, is_whole
 from .tracks import Tracks
 
 _COMPUTED = """
@@ -34,4 +34,5 @@ def api_stats(work: Workspace, tracks: Tracks) -> list[Row]:
         ours = fetch_rows(work.db, _COMPUTED.format(cann=tracks.within("cann")))
     if work.has(REPORTED_APIS):
         theirs = fetch_rows(work.db, _REPORTED)
-    return choose(work, "api_stats", Aspect.DEVICE_EVENTS, ours, theirs, "level name")
+    whole = is_whole(work, Aspect.DEVICE_EVENTS)
+    return choose(work, "api_stats", ours, theirs, "level name", whole=whole)

@@ -7,10 +7,9 @@ from collections import Counter
 from ..cluster.groups import declared_groups
 from ..engine import fetch_rows, literal
 from ..manifest import Row
-from ..sources import Aspect
-from ..tables import IS_COMMUNICATION, KERNELS, REPORTED_COMM, REPORTED_LINKS, REPORTED_TRANSFERS
+from ..tables import IS_COMMUNICATION, REPORTED_COMM, REPORTED_LINKS, REPORTED_TRANSFERS
 from ..workspace import Workspace
-from .agreement import is_whole, warn
+from .coverage import Coverage
 from .derived import COMM_LINKS, COMM_OPS, COMM_TRANSFERS, COMM_WAITS
 from .subtasks import load_slices
 from .tracks import Tracks, number
@@ -30,7 +29,8 @@ _REPORTED = f"""
     )
 """
 _WITH_TRANSFERS = """,
-           bytes, t.transit_ns, rdma_bytes, rdma_transit_ns
+           coalesce(bytes, 0) AS bytes, coalesce(t.transit_ns, 0) AS transit_ns, rdma_bytes,
+           rdma_transit_ns
     FROM reported_comm c LEFT JOIN (
         SELECT device d, step s, name n, comm_group g, sum(bytes) AS bytes,
                sum(transit_ns) AS transit_ns,
@@ -115,9 +115,11 @@ _PLACES = """
 """
 
 
-def comm_stats(work: Workspace, tracks: Tracks, device: int | None) -> list[Row]:
+def comm_stats(
+    work: Workspace, tracks: Tracks, device: int | None, coverage: Coverage
+) -> list[Row]:
     """Store the derived communication tables, and return the catalog's rows."""
-    if not _join_operators(work, tracks, device):
+    if not _join_operators(work, tracks, device, coverage):
         return []
     work.add(COMM_OPS, "SELECT * EXCLUDE (traced_ns) FROM comm_joined ORDER BY start_ns, name")
     if not work.has(COMM_LINKS) and work.has(REPORTED_LINKS):
@@ -125,19 +127,21 @@ def comm_stats(work: Workspace, tracks: Tracks, device: int | None) -> list[Row]
         work.add(COMM_LINKS, types + _REPORTED_LINKS.format(device=number(device)))
     rows = fetch_rows(work.db, _STATS)
     _describe_groups(work, rows)
-    for table in ("comm_slices", "comm_lanes", "comm_tasks", "comm_joined"):
-        work.db.execute(f"DROP TABLE IF EXISTS {table}")
+    temporary = ("comm_slices", "comm_lanes", "comm_tasks", "comm_joined")
+    work.db.execute("".join(f"DROP TABLE IF EXISTS {table};" for table in temporary))
     return rows
 
 
-def _join_operators(work: Workspace, tracks: Tracks, device: int | None) -> bool:
+def _join_operators(
+    work: Workspace, tracks: Tracks, device: int | None, coverage: Coverage
+) -> bool:
     """Make `comm_joined`, and store what the sub-tasks say. False if there is no operator."""
     db = work.db
     reported = None
     if work.has(REPORTED_COMM):
         transfers = _WITH_TRANSFERS if work.has(REPORTED_TRANSFERS) else "FROM reported_comm"
         reported = _REPORTED.format(device=number(device), transfers=transfers)
-    base = _KERNELS if _prefer_kernels(work) else reported
+    base = _KERNELS if coverage.has_operators else reported
     if base is None:
         return False
     traced, has_tasks = load_slices(work, tracks, device)
@@ -182,30 +186,6 @@ def _join_operators(work: Workspace, tracks: Tracks, device: int | None) -> bool
         ):
             work.add(table, query)
     return True
-
-
-def _prefer_kernels(work: Workspace) -> bool:
-    """Whether operators are listed from `kernels`, rather than from the vendor's analysis."""
-    if not work.has(KERNELS):
-        return False
-    query = f"SELECT count(*), sum(dur_ns) FROM kernels WHERE {IS_COMMUNICATION}"
-    if work.has(REPORTED_COMM):
-        # The vendor's analysis leaves out what ran outside the steps.
-        query += (
-            " UNION ALL SELECT count(*), sum(elapse_ns) FROM reported_comm"
-            f" UNION ALL {query} AND step IS NOT NULL"
-        )
-    (count, total), *others = work.db.execute(query).fetchall()
-    if not count or not others:
-        return bool(count)
-    (their_count, their_total), in_steps = others
-    for ours in ((count, total), in_steps):
-        if ours[0] == their_count and abs((ours[1] or 0) - (their_total or 0)) <= 500 * count:
-            return True
-    whole = is_whole(work, Aspect.KERNELS)
-    said = f"{count} operators take {total} ns, the vendor's {their_count} take {their_total} ns"
-    warn(work, "comm_stats", [said], ours_kept=whole)
-    return whole
 
 
 def _declared_group(work: Workspace, digits: str) -> str:

@@ -34,6 +34,9 @@ IS_SUB_TASK = (
     "coalesce(contains(args, '\"task type\"') OR contains(args, '\"transport type\"'), false)"
 )
 
+#: The vendor rounds a task's start differently in the trace and in the kernel table.
+_SLACK_NS = 500
+
 # The first and last start on the device of what each step launched.
 _LAUNCHES = """
     SELECT device, {step} AS step, min(started), max(started)
@@ -70,7 +73,8 @@ def derive_kernels(work: Workspace, tracks: Tracks) -> None:
         f"""
         SELECT * FROM (
             SELECT {tracks.device_sql()} AS device, name, ts_ns AS start_ns, dur_ns, 'npu' AS side,
-                   CASE WHEN {tracks.within("communication")} THEN 'COMMUNICATION' {cases} END AS core,
+                   CASE WHEN {tracks.within("communication")} THEN 'COMMUNICATION'
+                        {cases} END AS core,
                    {_identifier("Physic Stream Id", "Stream Id")} AS stream_id,
                    {_identifier("Task Id")} AS task_id, {_identifier("Model Id")} AS model_id
             FROM (
@@ -129,10 +133,7 @@ def _step_sql(
         windows = {on: list(steps.values()) for on, steps in marks.iterations.items()}
     if not windows:
         return default
-    if marks.host:
-        cases = [f"WHEN side = 'cpu' THEN {default}"]
-    else:
-        cases = []
+    cases = [f"WHEN side = 'cpu' THEN {default}"] if marks.host else []
     if None in windows:  # a trace that names no device speaks for all
         default = step_at("start_ns", windows.pop(None))
     cases += [
@@ -160,9 +161,16 @@ def _device_windows(
             break
     windows: dict[int | None, list[Mark]] = {on: [] for on, _ in spans}
     for on, steps in windows.items():
-        for mark in marks.host.values():
-            first, last = spans.get((on, mark.step), (mark.start_ns, mark.start_ns))
-            steps.append(Mark(mark.step, first, max(last + 1, mark.end_ns)))
+        next_first = None
+        for mark in sorted(marks.host.values(), key=lambda mark: -mark.start_ns):
+            if (on, mark.step) not in spans:
+                steps.append(mark)
+                continue
+            first, last = spans[on, mark.step]
+            slack = _SLACK_NS if next_first is None else min(_SLACK_NS, (next_first - last) // 2)
+            start = max(first - _SLACK_NS, min(mark.start_ns, first))
+            steps.append(Mark(mark.step, start, max(last + max(slack, 1), mark.end_ns)))
+            next_first = first
     return windows
 
 

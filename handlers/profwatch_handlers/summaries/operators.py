@@ -14,6 +14,7 @@ from ..store import Stored
 from ..tables import IS_COMMUNICATION, KERNELS, REPORTED_OPS
 from ..workspace import Workspace
 from .agreement import choose
+from .coverage import Coverage
 from .derived import OP_SHAPES
 from .tracks import number
 
@@ -31,7 +32,7 @@ _ORDER = "ORDER BY total_ns DESC NULLS LAST, op_type, core, device, side"
 _KEYS = {"type": "op_type", "name": "op_type, name", "shape": "op_type, input_shapes"}
 
 
-def op_stats(work: Workspace, device: int | None) -> list[Row]:
+def op_stats(work: Workspace, device: int | None, coverage: Coverage) -> list[Row]:
     ours, theirs = [], []
     if work.has(KERNELS) and work.add(OP_SHAPES, _SHAPES):
         query = f"SELECT device, op_type, core, {_TOTALS}, side FROM op_shapes GROUP BY ALL"
@@ -47,7 +48,8 @@ def op_stats(work: Workspace, device: int | None) -> list[Row]:
     others = [row for row in ours if row["side"] != "npu"]
     if Aspect.KERNELS not in work.sources and theirs:
         return theirs + others  # kernels taken from a trace have no types
-    return choose(work, "op_stats", Aspect.KERNELS, on_npu, theirs, "device op_type core") + others
+    key = "device op_type core"
+    return choose(work, "op_stats", on_npu, theirs, key, whole=coverage.whole) + others
 
 
 def operators(results: Sequence[Stored], by: str = "type", op: str | None = None) -> list[Row]:

@@ -11,14 +11,24 @@ from ..problems import Code
 from ..sources import Aspect, Tier
 from ..tables import IS_COMMUNICATION, KERNELS, REPORTED_STEPS
 from ..workspace import Workspace
-from .agreement import differences, is_whole, rounding, warn
+from .agreement import differences, rounding, warn
+from .coverage import Coverage
 from .marks import Marks
 
 OUTSIDE_STEPS = Code(
     "outside_steps", "info", "Some kernels ran outside every step, and are in no row of `steps`."
 )
 
-_FIGURES = ["computing_ns", "communication_ns", "overlapped_ns", "exposed_communication_ns", "free_ns", "bubble_ns", "preparing_ns", "stage_ns"]
+_FIGURES = [
+    "computing_ns",
+    "communication_ns",
+    "overlapped_ns",
+    "exposed_communication_ns",
+    "free_ns",
+    "bubble_ns",
+    "preparing_ns",
+    "stage_ns",
+]
 _COLUMNS = ["device", "step", "start_ns", "duration_ns", *_FIGURES]
 _COLUMNS += ["source", "model_id", "data_aug_ns"]
 
@@ -53,10 +63,10 @@ _NOT_A_CARRIER = (
 )
 
 
-def steps(work: Workspace, marks: Marks, device: int | None) -> list[Row]:
+def steps(work: Workspace, marks: Marks, device: int | None, coverage: Coverage) -> list[Row]:
     ours = _computed(work, marks)
     theirs = _reported(work, device)
-    rows = _reconcile(work, ours, theirs) if ours and theirs else ours or theirs
+    rows = _reconcile(work, ours, theirs, coverage) if ours and theirs else ours or theirs
     rows += _without_kernels(rows, marks, device)
     for row in rows:
         iteration = marks.iterations.get(row["device"], {}).get(row["step"])
@@ -65,6 +75,8 @@ def steps(work: Workspace, marks: Marks, device: int | None) -> list[Row]:
         if iteration and not marks.host:
             row |= {"model_id": iteration.model_id, "data_aug_ns": iteration.data_aug_ns}
     rows.sort(key=lambda row: [-1 if row[key] is None else row[key] for key in ("device", "step")])
+    if numbers := [row["step"] for row in rows if row["step"] is not None]:
+        work.manifest.metadata["step_range"] = [min(numbers), max(numbers)]
     return [{name: row.get(name) for name in _COLUMNS} for row in rows]
 
 
@@ -125,7 +137,9 @@ def _reported(work: Workspace, device: int | None) -> list[Row]:
     return rows
 
 
-def _reconcile(work: Workspace, ours: list[Row], theirs: list[Row]) -> list[Row]:
+def _reconcile(
+    work: Workspace, ours: list[Row], theirs: list[Row], coverage: Coverage
+) -> list[Row]:
     devices = {row["device"] for row in ours}
     if len(devices) == 1 and {row["device"] for row in theirs} == {None}:
         theirs = [row | {"device": ours[0]["device"]} for row in theirs]
@@ -134,7 +148,7 @@ def _reconcile(work: Workspace, ours: list[Row], theirs: list[Row]) -> list[Row]
     tolerances = dict.fromkeys(_FIGURES, rounding)
     tolerances["free_ns"] = tolerances["stage_ns"] = lambda row: rounding(row) + row["gap"]
     said = differences(ours, theirs, ("device", "step"), tolerances)
-    whole = not said or is_whole(work, Aspect.KERNELS)
+    whole = not said or coverage.whole
     warn(work, "steps", said, ours_kept=whole)
     if not whole:
         return theirs

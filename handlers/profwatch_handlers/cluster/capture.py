@@ -1,0 +1,73 @@
+"""The few facts of a profile that decide which job it belongs to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .groups import MOST_RANKS, declared_groups
+
+
+@dataclass(frozen=True)
+class Capture:
+    #: The caller's name for it, such as the profile's id. It never affects the grouping.
+    key: Any
+    path: str
+    rank: int | None
+    #: Epoch times; None for a profile without them.
+    started_ns: int | None
+    ended_ns: int | None
+    origin: str = ""
+    root: str = ""
+    host: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    #: The first and the last step.
+    steps: tuple[int, int] | None = None
+    #: As the framework stated it.
+    world_size: int | None = None
+    #: How many ranks there are at least, going by its peers; None if it saw none.
+    ranks_seen: int | None = None
+    groups: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, key: Any, profile: Mapping[str, Any]) -> Capture:
+        """From a row of the catalog's `profiles` with its JSON decoded, or `vars(manifest)`."""
+        metadata = profile.get("metadata") or {}
+        start, end = profile.get("started_ns"), profile.get("ended_ns")
+        if profile.get("clock") is None:  # summaries alone: the profiler's own end is all we know
+            stamp = str((metadata.get("collection") or {}).get("end_ns"))
+            start = end = int(stamp) if stamp.isdecimal() and len(stamp) == 19 else None
+        elif profile["clock"] != "epoch":
+            start = end = None
+        used = metadata.get("comm_groups") or {}
+        peers = [facts.get("highest_rank") for facts in used.values()]
+        peers += [max(ranks, default=None) for _, ranks in declared_groups(metadata).values()]
+        highest = max((p for p in peers if p is not None and p < MOST_RANKS), default=None)
+        steps, size = metadata.get("step_range"), metadata.get("world_size")
+        return cls(
+            key,
+            profile["path"],
+            profile.get("rank"),
+            start,
+            end,
+            profile.get("origin") or "",
+            profile.get("root") or "",
+            profile.get("host"),
+            profile.get("labels") or {},
+            (steps[0], steps[1]) if steps else None,
+            size if isinstance(size, int) and 0 < size <= MOST_RANKS else None,
+            None if highest is None else highest + 1,
+            frozenset(used),
+        )
+
+
+def census(captures: Sequence[Capture], peers: Iterable[int] = ()) -> tuple[int | None, list[int]]:
+    """A job's world size, None if nothing tells it, and the ranks that it lacks."""
+    present = {c.rank for c in captures if c.rank is not None and 0 <= c.rank < MOST_RANKS}
+    evidence = [c.world_size for c in captures if c.world_size] or [
+        *(c.ranks_seen for c in captures if c.ranks_seen),
+        *(peer + 1 for peer in peers if peer < MOST_RANKS),
+    ]
+    size = max([max(present, default=-1) + 1, *evidence])
+    return size if evidence else None, [rank for rank in range(size) if rank not in present]
