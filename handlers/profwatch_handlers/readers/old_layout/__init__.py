@@ -1,3 +1,39 @@
-from ...sources import Format
+"""msprof's older layout: `host/` and `device_N/`, each with its own `summary/` and `timeline/`."""
 
-FORMATS: tuple[Format, ...] = ()
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import groupby
+
+from ...files import Inventory
+from ...sources import Aspect, Format, Source, Tier
+from .names import Export, exports, traces
+
+
+def _format(
+    name: str, find: Callable[[Inventory], list[Export]], reader: str, aspect: Aspect
+) -> Format:
+    def select(inventory: Inventory) -> Iterator[Source]:
+        for scope, found in groupby(find(inventory), lambda export: export.scope):
+            yield Source(tuple(export.file for export in found), frozenset({aspect}), scope=scope)
+
+    return Format(f"old_{name}", 1, Tier.MSPROF_EXPORT, select, f"{__name__}.{reader}")
+
+
+def _summary(stem: str, reader: str, aspect: Aspect) -> Format:
+    def find(inventory: Inventory) -> list[Export]:
+        return [export for export in exports(inventory, "summary") if export.stem == stem]
+
+    return _format(stem, find, f"summaries:{reader}", aspect)
+
+
+FORMATS: tuple[Format, ...] = (
+    _format("timeline", traces, "timelines:read", Aspect.DEVICE_EVENTS),
+    _summary("op_summary", "read_op_summary", Aspect.KERNELS),
+    _summary("op_statistic", "read_ops", Aspect.REPORTED_OPS),
+    _summary("api_statistic", "read_apis", Aspect.REPORTED_APIS),
+    _summary("step_trace", "read_iterations", Aspect.STEP_MARKS),
+    _summary("memory_record", "read_memory", Aspect.MEMORY),
+    _summary("npu_module_mem", "read_modules", Aspect.MODULE_MEMORY),
+    _summary("operator_memory", "read_allocations", Aspect.ALLOCATIONS),
+)

@@ -1,0 +1,145 @@
+"""`profwatch export`."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from ...catalog import NoCatalog, NotCatalogued, path_of, resolve_target, stored
+from ...errors import ProfwatchError, UsageError
+from ...text import printable
+from ..options import Context, with_context
+
+if TYPE_CHECKING:
+    from profwatch_handlers.files import Inventory
+    from profwatch_handlers.options import Options
+    from profwatch_handlers.store import Stored
+
+_COUNT = click.IntRange(min=1)
+
+
+@click.command("export", short_help="Write merged mindstudio_profiler_output files.")
+@click.argument("target")
+@click.option(
+    "-o",
+    "--output",
+    "directory",
+    required=True,
+    type=click.Path(path_type=Path, file_okay=False),
+    metavar="DIR",
+    help="Where the files go. It is made if need be.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["csv", "json"]),
+    default="csv",
+    show_default=True,
+    help="The format of the tables.",
+)
+@click.option(
+    "--rows-per-slice",
+    type=_COUNT,
+    default=1_000_000,
+    show_default=True,
+    metavar="N",
+    help="Cut a longer table into _slice_N files.",
+)
+@click.option(
+    "--events-per-slice",
+    type=_COUNT,
+    default=700_000,
+    show_default=True,
+    metavar="N",
+    help="Cut a longer timeline into _slice_N files.",
+)
+@with_context
+def command(
+    context: Context,
+    target: str,
+    directory: Path,
+    format: Literal["csv", "json"],
+    rows_per_slice: int,
+    events_per_slice: int,
+) -> None:
+    """Write a profile as the merged files of a mindstudio_profiler_output folder.
+
+    TARGET is a profile's id or path, or job:ID; a job gets one folder for each rank.
+
+    \b
+      profwatch export 7 -o run7/mindstudio_profiler_output
+    """
+    from profwatch_handlers.export import BadDirectory, ExportError, Style, export
+
+    style, options = Style(format, rows_per_slice, events_per_slice), context.settings.options(1)
+    with ExitStack() as stack:
+        for folder, source in _sources(context, target, options, stack).items():
+            try:
+                done = export(source, directory / folder, style, options)
+            except BadDirectory as error:
+                raise UsageError(str(error)) from error
+            except ExportError as error:
+                raise ProfwatchError(str(error)) from error
+            except OSError as error:
+                message = f"The export to {directory} failed: {error.strerror or error}."
+                raise ProfwatchError(f"{message} Name a writable directory with room.") from error
+            for problem in done.problems:
+                where = f"{problem.file}: " if problem.file else ""
+                click.echo(printable(f"{problem.severity}: {where}{problem.message}"), err=True)
+            for path in done.files:
+                click.echo(printable(path))
+
+
+def _sources(
+    context: Context, target: str, options: Options, stack: ExitStack
+) -> dict[str, Stored | Inventory]:
+    """What to export, by its folder within the output directory."""
+    from profwatch_handlers.export import old_layout_at
+    from profwatch_handlers.layout.kinds import MSPROF_OUTPUT
+
+    try:
+        catalog = stack.enter_context(context.catalog())
+        found = resolve_target(catalog, target)
+    except (NoCatalog, NotCatalogued):
+        if source := _uncatalogued(target, options, stack):
+            return {"": source}
+        raise
+    usable = [row for row in found.profiles if row["result"] in ("done", "partial")]
+    sources: dict[str, Stored | Inventory] = {}
+    for row in usable or found.profiles[:1]:
+        name = f"rank_{row['rank']}/{MSPROF_OUTPUT}"
+        if row["rank"] is None or name in sources:
+            name = f"profile_{row['id']}/{MSPROF_OUTPUT}"
+        files = old_layout_at(path_of(row), options) if row["present"] else None
+        sources[name if found.job else ""] = files or stored(catalog, row)
+    for row in found.profiles if usable else ():
+        if row not in usable:
+            click.echo(f"warning: profile {row['id']} is {row['status']}, and left out.", err=True)
+    return sources
+
+
+def _uncatalogued(target: str, options: Options, stack: ExitStack) -> Stored | Inventory | None:
+    from profwatch_handlers.export import old_layout_at
+    from profwatch_handlers.files import InputChanged
+    from profwatch_handlers.layout import recognise
+    from profwatch_handlers.pipeline import build_result
+    from profwatch_handlers.store import Stored
+
+    path = Path(os.path.realpath(target))
+    try:
+        if target.isdigit() or recognise(path) is None:
+            return None
+        if files := old_layout_at(path, options):
+            return files
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()), "result")
+        return Stored(folder, build_result(path, folder, options=options))
+    except InputChanged as error:
+        raise ProfwatchError(
+            f"{path} is still being written. Export it once it has ended."
+        ) from error
+    except OSError as error:
+        raise ProfwatchError(f"{path} cannot be read: {error.strerror or error}.") from error

@@ -1,0 +1,68 @@
+"""Writes a profile as the files of a `mindstudio_profiler_output` folder. See docs/export.md."""
+
+from __future__ import annotations
+
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import engine
+from ..files import InputChanged, Inventory
+from ..layout import Found, recognise, take_inventory
+from ..options import Options
+from ..problems import Problem
+from ..readers.old_layout.names import exports
+from ..store import Stored
+from .folder import BadDirectory, ExportError, Folder, Style
+from .from_files import merge_files
+from .from_tables import write_tables
+
+__all__ = ["BadDirectory", "ExportError", "Exported", "Style", "export", "old_layout_at"]
+
+
+@dataclass(frozen=True)
+class Exported:
+    files: list[Path]
+    #: What is missing from the files, or was repaired on the way.
+    problems: list[Problem]
+
+
+def old_layout_at(profile: Path, options: Options) -> Inventory | None:
+    """The files at a resolved path, if they are a capture exported in the older layout."""
+    try:
+        if recognise(profile) != "msprof":
+            return None
+        inventory = take_inventory(Found(profile, "msprof"), options)
+    except OSError:  # its stored tables will do
+        return None
+    return inventory if exports(inventory, "summary") or exports(inventory, "timeline") else None
+
+
+def export(
+    source: Stored | Inventory,
+    directory: Path,
+    style: Style | None = None,
+    options: Options | None = None,
+) -> Exported:
+    """Merge the files of the older layout, or write their equivalent from a stored result.
+
+    An earlier export of ours in `directory` is replaced, but only once the new one is whole.
+    """
+    options = options or Options()
+    origin = str(source.base) if isinstance(source, Inventory) else source.manifest.path
+    if directory.resolve().is_relative_to(origin):
+        raise BadDirectory(f"{directory} lies in the profile, which is only read. Name another.")
+    with (
+        Folder(directory, style or Style(), origin) as folder,
+        tempfile.TemporaryDirectory(prefix=".scratch-", dir=directory) as name,
+        closing(engine.connect(scratch := Path(name).resolve(), options)) as db,
+    ):
+        try:
+            if isinstance(source, Inventory):
+                problems = merge_files(db, source, folder, scratch, options)
+            else:
+                problems = write_tables(db, source, folder)
+        except InputChanged as changed:
+            raise ExportError(f"{changed} changed during the export. Run it again.") from changed
+        return Exported(folder.finish(problems), problems)

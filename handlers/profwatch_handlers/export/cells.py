@@ -1,0 +1,109 @@
+"""A table of the older layout as the text of its cells, under its own headers."""
+
+from __future__ import annotations
+
+import csv
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..problems import DAMAGED, OVER_LIMIT, BadInput
+from ..readers.old_layout.names import Export
+from ..readers.text.content import Content, encoding_of
+from ..readers.text.headers import column_name
+from ..readers.text.table import _as_csv as as_csv
+from ..reading import Reading
+from .sheets import ABSENT
+
+DEVICE = "Device_id"
+_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class Sheet:
+    reading: Reading
+    export: Export
+    header: list[str]
+
+    def rows_under(self, header: Sequence[str]) -> Iterator[list[str]]:
+        """Its rows with the cells in the order of another header, which may have more columns."""
+        width, device = len(self.header), self.export.device
+        # After a row's own cells come its folder's device, and the filler for absent columns.
+        ours = {key: at for at, key in enumerate(_keys(self.header))}
+        places = [ours.get(key, width + (key != (DEVICE, 0))) for key in _keys(header)]
+        filler = ["host" if device is None else str(device), ABSENT]
+        ragged = 0
+        rows = _rows(self.reading, self.export)
+        next(rows, None)
+        for row in rows:
+            if len(row) != width:
+                ragged += len(row) < width or any(row[width:])
+                row = [*row, *[ABSENT] * width][:width]
+            row += filler
+            yield [row[place] for place in places]
+        if ragged:
+            message = (
+                f"{ragged:,} rows do not have the header's {width} cells, and were filled up or "
+                "cut to fit. Copy the file in again from where it was written."
+            )
+            self.reading.out.report(DAMAGED(message, self.export.file.path))
+
+
+def open_sheet(reading: Reading, export: Export) -> Sheet | None:
+    rows = _rows(reading, export)
+    header = [title.strip() for title in next(rows, [])]
+    rows.close()
+    titles = [DEVICE if column_name(title) == "device_id" else title for title in header]
+    return Sheet(reading, export, titles) if titles else None
+
+
+def merged_header(sheets: Sequence[Sheet]) -> list[str]:
+    """Devices may have been profiled with different counters, so columns are matched by name."""
+    keys = dict.fromkeys([(DEVICE, 0), *(key for s in sheets for key in _keys(s.header))])
+    return [title for title, _ in keys]
+
+
+def _keys(header: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """A title may occur twice, as `Reduce Start` does for two gradient buckets."""
+    seen: Counter[str] = Counter()
+    for title in header:
+        yield title, seen[title]
+        seen[title] += 1
+
+
+def _rows(reading: Reading, export: Export) -> Generator[list[str], None, None]:
+    path = export.file.path
+    try:
+        with as_csv(reading, export.file) as content:
+            if content is None:
+                return
+            first = content.head.partition(b"\n")[0]
+            delimiter = max(",;\t", key=lambda mark: first.count(mark.encode()))
+            rows = csv.reader(_lines(reading, content, path), delimiter=delimiter)
+            try:
+                yield from (row for row in rows if any(row))
+            except csv.Error as error:
+                message = f"Line {rows.line_num} is not CSV ({error}); the rest is lost."
+                raise BadInput(DAMAGED(f"{message} Copy it in again.", path)) from error
+            for problem in content.damage.problems(path, "row", rows.line_num, content.decoded):
+                reading.out.report(problem)
+    except BadInput as bad:
+        reading.out.report(bad.problem)
+
+
+def _lines(reading: Reading, content: Content, path: str) -> Iterator[str]:
+    limit = reading.options.limits.event_size
+    rest, unclosed = content.read(3).removeprefix(b"\xef\xbb\xbf"), 0
+    while True:
+        block = content.read(_BLOCK)
+        lines = (rest + block).splitlines(keepends=True)
+        rest = lines.pop() if block else b""
+        for line in lines:
+            quoted = bool(unclosed) != bool(line.count(b'"') % 2)
+            unclosed = unclosed + len(line) if quoted else 0
+            yield line.decode("ascii" if line.isascii() else encoding_of(line), "replace")
+        if max(len(rest), unclosed) > limit:
+            message = f"A row is longer than {limit:,} bytes, and the rest of the file is left out."
+            raise BadInput(OVER_LIMIT(f"{message} Raise limits.event_size if it is genuine.", path))
+        if not block:
+            return

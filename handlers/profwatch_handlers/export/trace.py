@@ -1,0 +1,53 @@
+"""Rows of `events` as the vendor's Chrome trace, with their own ids and absolute times."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..engine import Database
+from .folder import Folder
+
+
+def microseconds(ns: str) -> str:
+    """SQL for nanoseconds as exact decimal text."""
+    return f"(({ns})::DECIMAL(19, 0) * 0.001)::VARCHAR"
+
+
+def _number_or_text(column: str) -> str:
+    """A reader of JSON may round an integer beyond 2^53, so that one stays text."""
+    return (
+        f"CASE WHEN length({column}) < 16 AND try_cast({column} AS BIGINT)::VARCHAR = {column} "
+        f"THEN {column} ELSE to_json({column})::VARCHAR END"
+    )
+
+
+# A pair of B and E is stored as one complete event, beside its E.
+_LINES = f"""
+    SELECT concat('{{', concat_ws(',',
+        '"name":' || to_json(name), '"ph":' || to_json(ph), '"cat":' || to_json(cat),
+        '"pid":' || {_number_or_text("pid")}, '"tid":' || {_number_or_text("tid")},
+        '"ts":' || CASE WHEN abs(ts_ns) < {10**15} THEN {microseconds("ts_ns")}
+                        ELSE '"' || {microseconds("ts_ns")} || '"' END,
+        '"dur":' || {microseconds("dur_ns")}, '"id":' || {_number_or_text("id")},
+        CASE ph WHEN 'f' THEN '"bp":"e"' END, '"args":' || args
+    ), '}}')
+"""
+
+
+def write_trace(db: Database, folder: Folder, stem: str, queries: Sequence[str]) -> None:
+    def lines(condition: str) -> Iterator[str]:
+        for query in queries:
+            yield from (
+                line for (line,) in stream(db, f"{_LINES} FROM ({query}) WHERE {condition}")
+            )
+
+    if queries:
+        folder.timeline(stem, list(lines("ph = 'M'")), lines("coalesce(ph, '') NOT IN ('M', 'E')"))
+
+
+def stream(db: Database, query: str) -> Iterator[tuple[Any, ...]]:
+    """A query's rows, a few at a time. No other query may run until they are used up."""
+    cursor = db.execute(query)
+    while rows := cursor.fetchmany(4096):
+        yield from rows

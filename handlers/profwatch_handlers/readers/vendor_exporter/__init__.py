@@ -1,0 +1,38 @@
+"""The last resort for raw data: CANN's own `msprof`, run on a scratch copy."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ...files import FileInfo, Inventory
+from ...sources import Aspect, Format, Source, Tier
+
+#: What the collector wrote. Whatever an earlier export left would make the next one skip work.
+_COLLECTED = r"(PROF_[^/]+/)?(host|device_\d+)/(data/)?[^/]+(?<!\.complete)"
+_DATA = r".*/data/[^/]+\.slice_\d+"
+
+
+def _captures(inventory: Inventory) -> Iterator[Source]:
+    captures: dict[str, list[FileInfo]] = {}
+    for file in inventory.matching(_COLLECTED):
+        scope = file.path.partition("/")[0] if file.path.startswith("PROF_") else ""
+        captures.setdefault(scope, []).append(file)
+    for scope, files in captures.items():
+        if data := [file for file in files if file.size and re.fullmatch(_DATA, file.path)]:
+            # We only copy the rest, which must not count as another parse of it.
+            first = next((file for file in files if file.name == "sample.json"), data[0])
+            rest = tuple(file for file in files if file != first)
+            yield Source((first,), frozenset({Aspect.DEVICE_EVENTS, Aspect.KERNELS}), rest, scope)
+
+
+FORMATS: tuple[Format, ...] = (
+    Format(
+        "vendor_exporter",
+        1,
+        Tier.VENDOR_EXPORTER,
+        _captures,
+        f"{__name__}.exporting:read",
+        options=("msprof", "msprof_timeout"),
+    ),
+)
