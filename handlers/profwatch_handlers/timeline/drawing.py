@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from ..engine import Database
+from .flows import anchors
 from .index import Process
 from .lanes import Numbers
 from .layout import Layout
 from .output import Block, Output
 from .selection import Selection
-from .spelling import arrows_query, events_query
+from .spelling import Spelling
 
 
 @dataclass
@@ -81,16 +82,14 @@ class Drawing:
 
         views = {}
         if len(moved := layout.moved.take(batch)):
-            views["timeline_moved"] = {"row": moved["row"].copy(), **place("", moved)}
+            views["timeline_moved"] = {"row": moved["row"].copy(), **place("new_", moved)}
         if len(arrows := layout.arrows.take(batch)):
             view = {"row": arrows["row"].copy(), "number": np.arange(len(arrows)) + self._next_flow}
             self._next_flow += len(arrows)
             for side in ("tail", "head"):
                 ends = arrows[side]
-                first = np.zeros(len(ends), bool)
-                first[np.unique(ends["row"], return_index=True)[1]] = True
-                view |= place(f"{side}_", ends) | {f"{side}_first": first}
-                view |= {f"{side}_{name}": ends[name].copy() for name in ("ts", "lane")}
+                view |= place(f"{side}_", ends)
+                view |= {f"{side}_ts": ends["ts"].copy(), f"{side}_anchor": anchors(ends)}
             views["timeline_arrows"] = view
         return views
 
@@ -138,11 +137,19 @@ def _lines(
 ) -> Iterator[bytes]:
     for name, view in views.items():
         db.register(name, view)
-    stacks, args = selection.shows("stacks"), selection.shows("args")
-    queries = [events_query(events, moved="timeline_moved" in views, stacks=stacks, args=args)]
-    if "timeline_arrows" in views:
-        queries.append(arrows_query(events))
-    for query in queries:
-        db.execute(query)
-        while rows := db.fetchmany(1024):
-            yield b"".join([line for (line,) in rows])
+    spelling = Spelling(
+        events, "timeline_moved" in views, selection.shows("stacks"), selection.shows("args")
+    )
+    unusual = False
+    for lines in _fetch(db, spelling.plain()):
+        unusual = unusual or None in lines
+        yield b"".join(filter(None, lines))
+    for needed, query in ((unusual, spelling.unusual), ("timeline_arrows" in views, spelling.arrows)):
+        if needed:
+            yield from map(b"".join, _fetch(db, query()))
+
+
+def _fetch(db: Database, query: str) -> Iterator[list[bytes]]:
+    db.execute(query)
+    while rows := db.fetchmany(1024):
+        yield [line for (line,) in rows]

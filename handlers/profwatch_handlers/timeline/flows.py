@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .lanes import NO_SLICE
+
 Records = NDArray[Any]
 
 START, STEP, FINISH = 0, 1, 2
-END = np.dtype([(name, np.int64) for name in ("row", "key", "phase", "ts", "track", "lane")])
+#: `until` is when the next slice starts on the track.
+END = np.dtype([(n, np.int64) for n in ("row", "key", "phase", "ts", "track", "lane", "until")])
 #: `row` is the event that lends the arrow its name.
 ARROW = np.dtype([("row", np.int64), ("tail", END), ("head", END)])
 
@@ -50,12 +53,32 @@ def pair_flows(ends: Records, tally: Counter[str]) -> Records:
     tails = tails[heads]
     used = np.zeros(len(ends), bool)
     used[heads] = used[tails] = True
-    backwards = ends["ts"][heads] < ends["ts"][tails]
     tally["dangling"] += int(np.count_nonzero(~used))
-    tally["backwards"] += int(np.count_nonzero(backwards))
 
     arrows = np.empty(len(heads), ARROW)
     arrows["row"] = ends["row"][heads]
-    arrows["tail"] = ends[np.where(backwards, heads, tails)]
-    arrows["head"] = ends[np.where(backwards, tails, heads)]
+    arrows["tail"], arrows["head"] = ends[tails], ends[heads]
+    tally["backwards"] += _straighten(arrows["tail"], arrows["head"])
     return arrows
+
+
+def _straighten(tails: Records, heads: Records) -> int:
+    """Perfetto refuses an arrow that ends before it starts, so bring its ends to one time.
+
+    The head can wait for as long as no later slice would take it over. Else the tail goes back.
+    """
+    backwards = heads["ts"] < tails["ts"]
+    waits = backwards & (tails["ts"] < heads["until"])
+    heads["ts"][waits] = tails["ts"][waits]
+    tails["ts"][backwards & ~waits] = heads["ts"][backwards & ~waits]
+    tails["lane"][backwards & ~waits] = NO_SLICE
+    return int(np.count_nonzero(backwards))
+
+
+def anchors(ends: Records) -> NDArray[np.bool_]:
+    """Which ends need an empty slice to hold on to: one for each place that has none."""
+    loose = np.flatnonzero(ends["lane"] == NO_SLICE)
+    _, first = np.unique([ends["track"][loose], ends["ts"][loose]], axis=1, return_index=True)
+    needed = np.zeros(len(ends), bool)
+    needed[loose[first]] = True
+    return needed

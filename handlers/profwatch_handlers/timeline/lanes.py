@@ -30,8 +30,11 @@ class Lanes:
         self._open: Numbers = np.empty((4, 0), np.int64)
         self._extra: defaultdict[int, _ExtraLanes] = defaultdict(_ExtraLanes)
 
-    def place(self, track: Numbers, start: Numbers, duration: Numbers) -> Numbers:
-        """The lane of each row, where 0 is the thread itself. A flow end has the duration -1."""
+    def place(self, track: Numbers, start: Numbers, duration: Numbers) -> tuple[Numbers, Numbers]:
+        """The lane of each row, where 0 is the thread itself. A flow end has the duration -1.
+
+        For flow ends, also a time before which no further slice starts on their track.
+        """
         carried = self._open.shape[1]
         rows = np.hstack([self._open, [track, start, start + duration, np.zeros_like(start)]])
         # NumPy sorts 16-bit numbers by radix, which is several times faster.
@@ -53,13 +56,15 @@ class Lanes:
 
         flows = order[~is_slice]
         latest = np.cumsum(is_slice)[~is_slice] - 1
+        until = np.full(rows.shape[1], start[-1] + 1)
+        followed = np.append(tracks, -1)[latest + 1] == rows[0, flows]
+        until[flows[followed]] = starts[latest[followed] + 1]
         latest[np.append(tracks, -1)[latest] != rows[0, flows]] = -1
         under = _enclosing(latest, rows[1, flows], parents, np.append(ends, _NEVER))
         placed[flows] = np.append(lanes, NO_SLICE)[under]
 
         self._open = slices[:, ends >= start[-1]]
-        result: Numbers = placed[carried:]
-        return result
+        return placed[carried:], until[carried:]
 
 
 def _skip_closed(parents: Numbers, starts: Numbers, ends: Numbers) -> None:

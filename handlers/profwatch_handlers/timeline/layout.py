@@ -46,18 +46,38 @@ class Layout:
                 self.lanes[side["track"]] = np.maximum(self.lanes[side["track"]], 1)
 
     def _place(self, db: Database, selection: Selection, ends: Shelves) -> None:
-        lanes = Lanes()
+        lanes, homes = Lanes(), _flow_homes(selection)
         shares = sum(piece.flow_ends for piece in selection.pieces) // _ENDS_AT_ONCE + 1
         for points in _sorted_points(db, selection):
             is_flow = points["dur"] < 0
             duration = np.where(is_flow, -1, points["dur"])
-            points["lane"] = lanes.place(points["track"], points["ts"], duration)
+            points["track"] = np.where(is_flow, homes[points["track"]], points["track"])
+            points["lane"], points["until"] = lanes.place(points["track"], points["ts"], duration)
             np.maximum.at(self.lanes, points["track"][~is_flow], points["lane"][~is_flow] + 1)
             moved = _records(points, np.flatnonzero(~is_flow & (points["lane"] > 0)), MOVED)
             self.moved.put(self._batch_of_file[moved["row"] >> FILE_BIT], moved)
             points["phase"] = -1 - points["dur"]
             flows = _records(points, np.flatnonzero(is_flow), END)
             ends.put(flows["key"] % shares, flows)
+
+
+def _flow_homes(selection: Selection) -> Numbers:
+    """The track that takes each track's flow ends.
+
+    At Level0, launches are put on CANN's threads, which have no slices there. The framework's
+    process has the same threads of the system, with the calls that made the launches.
+    """
+    on_host = {
+        thread.tid: track
+        for track, (process, thread) in enumerate(selection.tracks)
+        if thread.slices and process.layer == "host" and selection.shows("host")
+    }
+    return np.array(
+        [
+            track if thread.slices or process.on_device else on_host.get(thread.tid, track)
+            for track, (process, thread) in enumerate(selection.tracks)
+        ]
+    )
 
 
 def _records(columns: dict[str, Numbers], rows: Numbers, dtype: np.dtype[np.void]) -> np.ndarray:

@@ -26,7 +26,7 @@ _REASONS = {
     "dangling": (TIMELINE_LEFT_OUT, "flow ends whose other end is absent"),
     "negative": (TIMELINE_MENDED, "slices with a negative duration, drawn with none"),
     "never_ended": (TIMELINE_MENDED, "slices that never end, drawn up to the last event"),
-    "backwards": (TIMELINE_MENDED, "flows that finish before they start, drawn in reverse"),
+    "backwards": (TIMELINE_MENDED, "flows that finish before they start, drawn with no length"),
 }
 
 

@@ -2,91 +2,120 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from .inputs import FLOWS, SLICES
-from .lanes import NO_SLICE
 
 _TEXT = r'(?:[^"\\]|\\.)*'
 _STACK = rf'"Call stack":\s*"{_TEXT}"'
 _NUMBER = r"-?[0-9]{1,20}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?"
-_ALL_NUMBERS = rf'\{{(?:"[^"\\]*": ?{_NUMBER},? ?)+\}}'
+_NUMBERS = rf'\{{(?:"[^"\\]*": ?{_NUMBER},? ?)+\}}'
 
 WITHOUT_STACK = rf"""CASE WHEN contains(args, '"Call stack"')
     THEN regexp_replace(args, ',\s*{_STACK}|{_STACK},?', '') ELSE args END"""
-NAME = """coalesce(to_json(name)::VARCHAR, '""'), ',"cat":' || to_json(cat)"""
+
+_NAME = """coalesce(to_json(name)::VARCHAR, '""'), ',"cat":' || to_json(cat)"""
+#: Whether an event can be written as it is stored. Never NULL.
+_PLAIN = f"""CASE ph
+    WHEN 'X' THEN args IS NULL OR args ^@ '{{' AND NOT contains(args, 'NaN')
+                                               AND NOT contains(args, 'Infinity')
+    WHEN 'C' THEN id IS NULL AND args IS NOT NULL AND regexp_full_match(args, '{_NUMBERS}')
+    ELSE false END"""
+_COUNTED = """list_filter(
+    list_transform(
+        list_zip(json_keys(args), json_extract_string(args, '$.*')),
+        lambda pair: CASE WHEN isfinite(try_cast(pair[2] AS DOUBLE))
+            THEN concat(to_json(pair[1]), ':', try_cast(pair[2] AS DOUBLE)) END),
+    lambda pair: pair IS NOT NULL)"""
 
 
-def events_query(events: str, *, moved: bool, stacks: bool, args: bool) -> str:
-    """Slices and counters. With `moved`, the view `timeline_moved` gives some another thread."""
-    place = "place"
-    join = ""
-    if moved:
-        place = """CASE WHEN moved.row IS NULL THEN place
-                   ELSE concat(',"pid":', moved.pid, ',"tid":', moved.tid) END"""
-        join = "LEFT JOIN timeline_moved moved ON moved.row = e.row"
-    common = f"""{NAME}, {place}, ',"ts":', {_microseconds("ts")}"""
-    kept = _as_object("args" if stacks else WITHOUT_STACK) if args else "NULL"
-    return f"""
-        SELECT encode(CASE
-            WHEN ph = 'X' THEN concat(
-                e',\\n{{"ph":"X","name":', {common}, ',"dur":', {_microseconds("dur")},
-                ',"args":' || {kept}, '}}')
-            WHEN ph = 'C' AND id IS NULL AND regexp_full_match(args, '{_ALL_NUMBERS}') THEN concat(
-                e',\\n{{"ph":"C","name":', {common}, ',"args":', args, '}}')
-            ELSE {_rare(f"concat({common})")} END)
-        FROM ({events}) e {join} WHERE ph IN {SLICES} OR ph = 'C'
-    """
+@dataclass(frozen=True)
+class Spelling:
+    #: SQL for the events, as `Selection` gives it.
+    events: str
+    #: Whether the view `timeline_moved` is there, to put some slices on other lanes.
+    moved: bool
+    stacks: bool
+    args: bool
+
+    def plain(self) -> str:
+        """Slices and counters, with NULL for each that needs `unusual`.
+
+        That query costs more to plan than a small trace does to write, and is seldom needed.
+        """
+        return f"""
+            SELECT CASE WHEN {_PLAIN} THEN encode(concat(
+                e',\\n{{"ph":"', ph, '","name":', {self._common},
+                CASE ph WHEN 'X' THEN ',"dur":' || {_microseconds("dur")} END,
+                ',"args":' || {self._kept}, '}}')) END
+            FROM {self._rows}
+        """
+
+    def unusual(self) -> str:
+        """Instants, and events whose arguments a viewer would refuse.
+
+        A counter track takes only numbers, so a sample with anything else is also an instant.
+        Writers let NaN and Infinity through, which are not JSON: they become text.
+        """
+        return f"""
+            SELECT encode(concat(
+                CASE WHEN len(counted) > 0 THEN concat(
+                    e',\\n{{"ph":"C","name":', common, ',"id":' || to_json(id),
+                    ',"args":{{', list_aggr(counted, 'string_agg', ','), '}}}}') END,
+                CASE WHEN ph = 'X' THEN concat(
+                    e',\\n{{"ph":"X","name":', common, ',"dur":', {_microseconds("dur")}, rest)
+                WHEN coalesce(len(counted), 0) < greatest(len(json_keys(args)), 1) THEN concat(
+                    e',\\n{{"ph":"i","s":"t","name":', common, rest) END))
+            FROM (
+                SELECT ph, id, dur, args, concat({self._common}) AS common,
+                    CASE WHEN ph = 'C' THEN {_COUNTED} END AS counted,
+                    nullif({self._kept}, 'null') AS kept,
+                    concat(',"args":' || regexp_replace(
+                        CASE WHEN ltrim(kept) ^@ '{{' THEN kept
+                             ELSE '{{"value":' || kept || '}}' END,
+                        '"({_TEXT})"|(-?Infinity|NaN)', '"\\1\\2"', 'g'), '}}') AS rest
+                FROM {self._rows} AND NOT {_PLAIN})
+        """
+
+    def arrows(self) -> str:
+        """Both ends of each row of the view `timeline_arrows`."""
+        return f"""
+            SELECT encode(concat(
+                CASE WHEN tail_anchor THEN {_ANCHOR} || tail || {_ANCHOR_END} END,
+                CASE WHEN head_anchor THEN {_ANCHOR} || head || {_ANCHOR_END} END,
+                e',\\n{{"ph":"s","name":', tail, ',"id":', number,
+                e'}},\\n{{"ph":"f","bp":"e","name":', head, ',"id":', number, '}}'))
+            FROM (
+                SELECT *, concat({_NAME}) AS named, {_end("tail")}, {_end("head")}
+                FROM ({self.events}) JOIN timeline_arrows USING (row) WHERE ph IN {FLOWS})
+        """
+
+    @property
+    def _rows(self) -> str:
+        join = "LEFT JOIN timeline_moved USING (row)" if self.moved else ""
+        return f"({self.events}) {join} WHERE ph IN ({SLICES[1:-1]}, 'C')"
+
+    @property
+    def _common(self) -> str:
+        moved = """coalesce(',"pid":' || new_pid || ',"tid":' || new_tid, place)"""
+        return f"""{_NAME}, {moved if self.moved else "place"}, ',"ts":', {_microseconds("ts")}"""
+
+    @property
+    def _kept(self) -> str:
+        if not self.args:
+            return "CASE ph WHEN 'C' THEN args END"
+        return "args" if self.stacks else WITHOUT_STACK
 
 
-def _rare(common: str) -> str:
-    """Instants, and counters with an id or with values that are not plain numbers.
-
-    A counter track takes only numbers, so a sample with anything else is also an instant.
-    """
-    numbers = """list_filter(
-        list_transform(
-            list_zip(json_keys(args), json_extract_string(args, '$.*')),
-            lambda pair: CASE WHEN isfinite(try_cast(pair[2] AS DOUBLE))
-                THEN concat(to_json(pair[1]), ':', try_cast(pair[2] AS DOUBLE)) END),
-        lambda pair: pair IS NOT NULL)"""
-    return f"""concat(
-        CASE WHEN ph = 'C' AND len({numbers}) > 0 THEN concat(
-            e',\\n{{"ph":"C","name":', {common}, ',"id":' || to_json(id),
-            ',"args":{{', list_aggr({numbers}, 'string_agg', ','), '}}}}') END,
-        CASE WHEN ph <> 'C' OR args IS NULL OR len({numbers}) < greatest(len(json_keys(args)), 1)
-        THEN concat(
-            e',\\n{{"ph":"i","s":"t","name":', {common}, ',"args":' || {_as_object("args")}, '}}')
-        END)"""
+# Viewers tie an arrow to slices, so an end that lies in none is given an empty one.
+_ANCHOR = r"""e',\n{"ph":"X","name":'"""
+_ANCHOR_END = """',"dur":0.000,"args":{"flow anchor":true}}'"""
 
 
-def arrows_query(events: str) -> str:
-    """Both ends of each row of the view `timeline_arrows`."""
-    return f"""
-        SELECT encode(concat({_end("tail", '"s"')}, {_end("head", '"f","bp":"e"')}))
-        FROM ({events}) JOIN timeline_arrows USING (row) WHERE ph IN {FLOWS}
-    """
-
-
-def _end(side: str, phase: str) -> str:
-    """Viewers tie an arrow to slices, so an end that lies in none is given an empty one."""
-    body = f"""{NAME}, ',"pid":', {side}_pid, ',"tid":', {side}_tid,
-               ',"ts":', {_microseconds(f"{side}_ts")}"""
-    return f"""
-        CASE WHEN {side}_lane = {NO_SLICE} AND {side}_first THEN concat(
-            e',\\n{{"ph":"X","name":', {body}, ',"dur":0.000,"args":{{"flow anchor":true}}}}') END,
-        e',\\n{{"ph":{phase},"name":', {body}, ',"id":', number, '}}'
-    """
+def _end(side: str) -> str:
+    return f"""concat(named, ',"pid":', {side}_pid, ',"tid":', {side}_tid,
+                      ',"ts":', {_microseconds(f"{side}_ts")}) AS {side}"""
 
 
 def _microseconds(nanoseconds: str) -> str:
-    return f"({nanoseconds}::DECIMAL(18, 0) * 0.001)"
-
-
-def _as_object(args: str) -> str:
-    """Trace writers let NaN and Infinity through, which no JSON reader need accept."""
-    return f"""(CASE
-        WHEN starts_with(args, '{{') AND NOT contains(args, 'NaN') AND NOT contains(args, 'Inf')
-            THEN {args}
-        WHEN args <> 'null' THEN regexp_replace(
-            CASE WHEN starts_with(ltrim(args), '{{') THEN {args}
-                 ELSE concat('{{"value":', args, '}}') END,
-            '"({_TEXT})"|(-?(?:Inf(?:inity)?|NaN))', '"\\1\\2"', 'g') END)"""
+    return f"{nanoseconds}::DECIMAL(18, 0) * 0.001"

@@ -11,6 +11,8 @@ from .selection import Ranges, Selection
 
 #: How long after its launch a kernel is looked for. Those that carry their step have no limit.
 _QUEUE_NS = 10 * 10**9
+#: By the device's clock a kernel may start a little before its launch.
+_SKEW_NS = 100_000
 
 #: Device work: the first start and last end of the steps' own, and the last end of earlier work.
 _Work = tuple[int | None, int | None, int | None]
@@ -71,7 +73,7 @@ def _launched(db: Database, whole: Selection, start: int, end: int) -> list[_Wor
             SELECT f.track, f.ts_ns, min(s.ts_ns) AS launch
             FROM (FROM near WHERE ph = 'f' AND on_device) f
             ASOF JOIN (FROM near WHERE ph = 's' AND NOT on_device) s
-                ON hash(f.cat, f.id) = hash(s.cat, s.id) AND f.ts_ns >= s.ts_ns
+                ON hash(f.cat, f.id) = hash(s.cat, s.id) AND f.ts_ns + {_SKEW_NS} >= s.ts_ns
             GROUP BY ALL)
         SELECT launch, ts_ns AS ts, dur
         FROM launches
