@@ -1,3 +1,33 @@
-from ...sources import Format
+"""Raw `PROF_*` captures, decoded without CANN. docs/raw-captures.md has the layouts."""
 
-FORMATS: tuple[Format, ...] = ()
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...files import Inventory
+from ...sources import Aspect, Format, Source, Tier
+from .listing import CONTROL_FILE, SLICE, scope_of
+
+
+def _select(inventory: Inventory) -> Iterator[Source]:
+    slices = inventory.matching(SLICE)
+    controls = inventory.matching(CONTROL_FILE) if slices else []
+    for scope in dict.fromkeys(map(scope_of, slices)):
+        yield Source(
+            files=tuple(file for file in slices if scope_of(file) == scope),
+            needed_for=frozenset({Aspect.DEVICE_EVENTS, Aspect.KERNELS}),
+            context=tuple(file for file in controls if scope_of(file) == scope),
+            scope=scope,
+        )
+
+
+FORMATS: tuple[Format, ...] = (
+    Format(
+        "raw",
+        1,
+        Tier.RAW,
+        _select,
+        reader=f"{__name__}.reader:read",
+        early_reader=f"{__name__}.reader:read_early",
+    ),
+)

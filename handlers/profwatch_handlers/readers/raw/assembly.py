@@ -1,0 +1,105 @@
+"""What each stage after decoding is handed."""
+
+from __future__ import annotations
+
+import zlib
+from functools import cached_property
+
+import numpy as np
+
+from ...engine import fetch_value
+from ...problems import Code, Problem
+from ...reading import Reading
+from ...sources import Aspect
+from .capture import Capture
+from .columns import Array
+from .controls import whole
+from .output import Output
+from .streams.api_event import COMMUNICATION, NODE, RUNTIME
+from .tracks import Tracks
+
+NAMES_MISSING = Code(
+    "names_missing", "error", "A raw capture lacks a dictionary, so numbers stand in for names."
+)
+
+#: The dictionary is written last. These keys have kept their meaning in every release, and let
+#: an aborted capture still give its kernels.
+_STABLE_TYPES = {
+    (RUNTIME, 0): "KERNEL_AICORE",
+    (RUNTIME, 1): "KERNEL_AICPU",
+    (RUNTIME, 6): "MAINTENANCE",
+    (RUNTIME, 52): "FFTS_PLUS",
+    (RUNTIME, 66): "KERNEL_AIVEC",
+    (RUNTIME, 98): "FLIP_TASK",
+    (RUNTIME, 108): "KERNEL_MIX_AIC",
+    (RUNTIME, 109): "KERNEL_MIX_AIV",
+    (NODE, 5): "launch",
+    (COMMUNICATION, 65537): "master",
+}
+
+
+class Assembly:
+    """`out.db` has the table `names(hash, text, json)`."""
+
+    def __init__(self, reading: Reading, capture: Capture, out: Output) -> None:
+        self.host, self.devices, self.out = capture.host, capture.devices, out
+        self.problems: list[Problem] = capture.problems
+        self.wants_events = reading.wants(Aspect.DEVICE_EVENTS)
+        self.wants_kernels = reading.wants(Aspect.KERNELS)
+        self.delivered: set[Aspect] = set()
+        #: Keeps the flow ids of two captures in one profile apart.
+        self.salt = (
+            zlib.crc32(ascii(reading.source.scope).encode()) % 2**14 * bool(reading.source.scope)
+        )
+        self.tracks = Tracks(whole(self.host.side.info.get("pid")) or self.salt)
+        #: The process of the mstx marks, once they are written.
+        self.marks_pid: int | None = None
+        self.wide = bool(self.host["stream_form"].whole()["wide"][-1:].any())
+        types = self.host["types"].whole()
+        keys = [divmod(key, 2**32) for key in types["key"].tolist()]
+        self._types = dict(zip(keys, types["text"], strict=True)) or _STABLE_TYPES
+        if not keys and (self.host["calls"] or self.host["tasks"]):
+            self._report_no_names("type_info_dic", "calls and tasks")
+        if not self.host["names"] and self.host["nodes"]:
+            self._report_no_names("hash_dic", "kernels")
+        out.load_rows("entries", self.host["names"])
+        out.db.execute(
+            "CREATE TABLE names AS SELECT *, to_json(text)::VARCHAR AS json FROM "
+            "(SELECT hash, arg_max(text::VARCHAR, ordinal) AS text FROM entries GROUP BY hash)"
+        )
+        out.drop("entries")
+
+    def type_name(self, level: int, number: int) -> str:
+        return self._types.get((level, number), str(number))
+
+    def is_type(self, level: int, numbers: Array, *names: str) -> Array:
+        """Which of the numbers have one of the names. A name that ends in `*` is a prefix."""
+        prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
+        fitting = [
+            number
+            for (its_level, number), name in self._types.items()
+            if its_level == level and (name in names or name.startswith(prefixes))
+        ]
+        return np.isin(numbers, fitting)
+
+    def name_of(self, key: int) -> str:
+        """For the odd name; many are joined in SQL."""
+        return fetch_value(self.out.db, f"SELECT text FROM names WHERE hash = {key}") or str(key)
+
+    @cached_property
+    def excluded_names(self) -> Array:
+        """LCCL's launches are told of by the kernels that they wrap."""
+        query = "SELECT hash FROM names WHERE starts_with(text, 'Lccl')"
+        return np.asarray(self.out.db.execute(query).fetchnumpy()["hash"])
+
+    def _report_no_names(self, stream: str, what: str) -> None:
+        message = (
+            f"There is no {stream}, which is written when collection stops, so {what} have "
+            "numbers for names. Let the profiler stop before the process exits."
+        )
+        self.problems.append(NAMES_MISSING(message, self.host.side.folder))
+
+
+def name_sql(alias: str, key: str) -> str:
+    """A hash's text from a join with `names`; the hash itself where the dictionary lacks it."""
+    return f"coalesce({alias}.text, {key}::VARCHAR)"

@@ -1,0 +1,113 @@
+"""One `PROF_*`, decoded into tables, with whatever was wrong with its files."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from ...problems import MISSING_FILE, NOT_SUPPORTED, BadInput, Code, Problem
+from ...reading import Reading
+from . import streams
+from .columns import Columns, Rows
+from .controls import EXPORT_INSTEAD, Controls, Side
+from .listing import Series, series_of
+from .slices import SeriesDecoder
+from .stream import Stream
+
+ABORTED = Code(
+    "capture_aborted", "error", "Collection never ended in good order; what was written is kept."
+)
+UNVERIFIED = Code(
+    "slices_unverified", "warning", "A raw capture lacks its `.done` files, which give each size."
+)
+RECORDS_SKIPPED = Code(
+    "records_skipped", "info", "A raw stream holds records of kinds that are not decoded."
+)
+
+_HOST = {name: stream for stream in streams.HOST for name in stream.names}
+_DEVICE = {name: stream for stream in streams.DEVICE for name in stream.names}
+
+
+@cache
+def _empty_tables() -> dict[str, Columns]:
+    tables: dict[str, Columns] = {}
+    for stream in (*streams.HOST, *streams.DEVICE):
+        tables |= stream.decode(stream.framing.cut(b"").records, np.arange(0))
+    return tables
+
+
+@dataclass
+class Folder:
+    """The host's tables, or a device's."""
+
+    side: Side
+    tables: dict[str, Rows] = field(default_factory=dict)
+
+    def __getitem__(self, table: str) -> Rows:
+        return self.tables.setdefault(table, Rows(_empty_tables()[table]))
+
+
+class Capture:
+    def __init__(self, reading: Reading) -> None:
+        """Raises BadInput if a chip is unknown."""
+        self._reading = reading
+        self._controls = Controls(reading)
+        self.problems: list[Problem] = self._controls.problems
+        self._series = series_of(reading.source.files)
+        self.folders = {name: Folder(self._controls.side(name)) for name in self._controls.names}
+        self.devices = [folder for name, folder in self.folders.items() if name != "host"]
+        self.host = self.folders.get("host") or Folder(self.devices[0].side.as_host())
+
+    def decode(self, *, closed_only: bool = False) -> None:
+        """Raises BadInput if a stream that kernels rest on has an unknown layout."""
+        for series in self._series:
+            stream = (_HOST if series.side == "host" else _DEVICE).get(series.stream)
+            if stream:
+                self._decode(series, stream, closed_only)
+            elif size := sum(file.size for file in series.slices.values()):
+                message = f"The stream {series.stream} ({size:,} bytes) is not decoded. To see it: "
+                self.problems.append(NOT_SUPPORTED(message + EXPORT_INSTEAD, series.first.path))
+        self._check_end()
+
+    def _decode(self, series: Series, stream: Stream, closed_only: bool) -> None:
+        folder = self.folders[series.side]
+        decoder = SeriesDecoder(self._reading, self._controls, folder.side, stream)
+        decoder.run(series, closed_only=closed_only)
+        if decoder.unknown_layout:
+            message = f"The records of {series.stream} have a layout that is not known. "
+            problem = NOT_SUPPORTED(message + EXPORT_INSTEAD, series.first.path)
+            if stream.essential:
+                raise BadInput(problem)
+            self.problems += [problem, *decoder.problems]
+            return
+        self.problems += decoder.problems
+        skipped: Counter[str] = Counter()
+        for decoded in decoder.slices:
+            skipped.update(decoded.skipped)
+            for table, piece in decoded.pieces:
+                folder[table].pieces.append(piece)
+        if skipped:
+            kinds = ", ".join(f"{count:,} of kind {kind}" for kind, count in skipped.most_common(8))
+            message = f"Some records are not decoded: {kinds}. The vendor's export may show them."
+            self.problems.append(RECORDS_SKIPPED(message, series.first.path))
+
+    def _check_end(self) -> None:
+        files = self._reading.source.files
+        unended = [folder.side.folder for folder in self.folders.values() if not folder.side.ended]
+        unclosed = [file.path for file in files if self._controls.closed_size(file) is None]
+        kept = "What it holds is kept. Let the profiler stop before the process exits."
+        if unended:
+            message = f"There is no end_info: the run was killed, or is still going. {kept}"
+            self.problems.append(ABORTED(message, unended[0]))
+        elif len(unclosed) == len(files):
+            message = "No slice has its .done file, so a cut between records cannot be noticed."
+            self.problems.append(UNVERIFIED(f"{message} Copy them too.", unclosed[0]))
+        elif unclosed:
+            message = f"{len(unclosed)} slices were never closed by a .done file. {kept}"
+            self.problems.append(ABORTED(message, unclosed[0]))
+        if "host" not in self.folders:
+            message = "There is no host folder, so tasks have no names. Copy the whole capture."
+            self.problems.append(MISSING_FILE(message, self.devices[0].side.folder))

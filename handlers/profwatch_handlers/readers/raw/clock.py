@@ -1,0 +1,45 @@
+"""Turns a counter's ticks into integer nanoseconds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from .columns import Array
+
+#: Stands for a time that is not known.
+NO_TIME = -1
+#: A resident process may report a graph that it built long before the capture.
+_REACH_NS = 1000 * 86400 * 10**9
+
+
+@dataclass(frozen=True)
+class Clock:
+    ns_per_tick: Fraction
+    #: One reading of the counter, and its time. None where the control files lack it.
+    anchor: tuple[int, Fraction] | None = None
+
+    @property
+    def plausible(self) -> tuple[int, int]:
+        """The ticks that a genuine record can hold. Within them no sum overflows."""
+        if self.anchor is None:
+            return 1, int(2**61 / max(self.ns_per_tick, 1))
+        reach = int(_REACH_NS / self.ns_per_tick)
+        return max(1, self.anchor[0] - reach), self.anchor[0] + reach
+
+    def duration(self, ticks: Array, offset: Fraction = Fraction(0)) -> Array:
+        """Only the part of the scale below 1 ns passes through a float."""
+        whole, part = divmod(self.ns_per_tick, 1)
+        ticks = ticks.astype(np.int64, copy=False)
+        if not part:
+            return ticks * whole + round(offset)
+        return ticks * whole + np.rint(ticks * float(part) + float(offset)).astype(np.int64)
+
+    def ns(self, ticks: Array) -> Array:
+        if self.anchor is None:
+            return np.full(len(ticks), NO_TIME)
+        tick, time = self.anchor
+        whole, part = divmod(time, 1)
+        return self.duration(ticks.astype(np.int64, copy=False) - tick, part) + whole

@@ -1,0 +1,130 @@
+"""Gives each kernel its hardware counters, and the AI CPU's account of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .assembly import Assembly
+from .columns import Array, Columns, length, take
+from .device_tasks import DeviceTasks
+from .metrics import Metrics, share
+from .spans import Spans
+from .streams.ffts_profile import COUNTS
+
+#: Counters are stamped when the cores end, a little before or after the task's own record.
+_SLACK_NS = 100_000
+# The nth counters of a stream and task belong to its nth run on an AI Core.
+_TIMED = f"""
+    SELECT ids, "end" AS time, {", ".join(COUNTS)}, true AS cube
+    FROM (SELECT *, row_number() OVER (PARTITION BY ids ORDER BY ordinal) AS turn FROM untimed)
+    JOIN (SELECT ids, "end", row_number() OVER (PARTITION BY ids ORDER BY time) AS turn FROM core_runs)
+    USING (ids, turn) ORDER BY time
+"""
+_ON_A_CORE = 'SELECT ids, time, "end" FROM batch WHERE kind IN (0, 2)'
+
+
+class Counters:
+    def __init__(self, work: Assembly, tasks: DeviceTasks) -> None:
+        self._tasks, self._folder, self._side = tasks, tasks.folder, tasks.side
+        folder, side = self._folder, self._side
+        if folder["untimed_counters"]:
+            work.out.load_rows("untimed", folder["untimed_counters"])
+            work.out.load_rows("core_runs", folder["runs"], _ON_A_CORE)
+            for batch in work.out.fetch(_TIMED):
+                work.out.keep(folder["counters"], batch)
+            work.out.drop("untimed")
+            work.out.drop("core_runs")
+        self._mhz = side.hardware("aic_frequency")
+        self._slack = int(_SLACK_NS / side.clock.ns_per_tick)
+        self._metrics = {
+            prefix: Metrics(side.sample, prefix, side.chip, self._mhz)
+            for prefix in (("aic_", "aiv_") if side.chip == "910B" else ("",))
+        }
+
+    def columns(self, kernels: Columns) -> Columns:
+        """Floats, where NaN is unknown."""
+        if not length(kernels) or not (self._folder["counters"] or self._folder["aicpu"]):
+            return {}
+        runs = Spans(self._tasks.keys(kernels), kernels["time"], kernels["end"] + self._slack)
+        return self._cores(kernels, runs) | self._aicpu(kernels, runs)
+
+    def _owned(self, table: str, kernels: Columns, runs: Spans) -> Iterator[Columns]:
+        for batch in self._folder[table].scan(
+            kernels["time"][0], kernels["end"].max() + self._slack
+        ):
+            # A stamp on the very tick of the next replay's start still belongs to this one.
+            times = batch["time"] - (table != "aicpu")
+            keys = self._tasks.keys(batch)
+            found = runs.find(keys, times)
+            if (found < 0).any():
+                found = np.where(found < 0, runs.find(keys, batch["time"]), found)
+            yield take(batch | {"kernel": found}, found >= 0)
+
+    def _cores(self, kernels: Columns, runs: Spans) -> Columns:
+        if not self._folder["counters"]:
+            return {}
+        count = length(kernels)
+        own, other = np.full((len(COUNTS), count), np.nan), np.zeros((len(COUNTS), count))
+        cube = np.ones(count, bool)
+        for rows in self._owned("counters", kernels, runs):
+            own[:, rows["kernel"]] = [rows[name] for name in COUNTS]
+            cube[rows["kernel"]] = rows["cube"]
+        blocks = kernels["blocks"] & 0xFFFF
+        other_blocks = blocks * (kernels["blocks"] >> 16)
+        for rows in self._owned("block_counters", kernels, runs) if other_blocks.any() else ():
+            if self._side.sample.get("taskBlock") == "on":  # then both kinds of core report
+                rows = take(rows, rows["cube"] != cube[rows["kernel"]])
+            other += [np.bincount(rows["kernel"], rows[name], count) for name in COUNTS]
+        other = other * (other_blocks > 0) + own[0] * 0  # unknown where the kernel's own are
+
+        columns: Columns = {}
+        mhz = self._frequency(kernels["end"])
+        for prefix, metrics in self._metrics.items():
+            leads = cube == (prefix == "aic_") if prefix else np.ones(count, bool)
+            counts = dict(zip(COUNTS, np.where(leads, own, other), strict=True))
+            cores = self._side.hardware("aiv_num" if prefix == "aiv_" else "ai_core_num")
+            time = _core_time(counts["cycles"], np.where(leads, blocks, other_blocks), cores, mhz)
+            columns["aiv_time_us" if prefix == "aiv_" else "aicore_time_us"] = time
+            columns[f"{prefix}total_cycles"] = counts["cycles"]
+            columns |= metrics.columns(counts, time)
+        return columns | self._bounds(columns, kernels["end"] - kernels["time"])
+
+    def _bounds(self, columns: Columns, ticks: Array) -> Columns:
+        bounds = {}
+        for style in ("", "_exe"):
+            pipes = [columns.get(f"{pipe}{style}_ratio") for pipe in ("mte2", "mac", "vec")]
+            if len(ratios := [np.round(pipe, 3) for pipe in pipes if pipe is not None]) == 3:
+                bounds["memory_bound"] = share(ratios[0], np.maximum(ratios[1], ratios[2]))
+        for prefix in ("", "aic_"):
+            if f"{prefix}mac_ratio" in columns:
+                dur_ns = ticks * float(self._side.clock.ns_per_tick)
+                possible = dur_ns * self._mhz * self._side.hardware("ai_core_num") / 1000
+                bounds["cube_utilization_pct"] = 100 * share(
+                    columns[f"{prefix}total_cycles"], possible
+                )
+        return bounds
+
+    def _frequency(self, ticks: Array) -> Array:
+        changes = self._folder["frequencies"].whole()
+        changes = take(changes, np.argsort(changes["time"], kind="stable"))
+        values = np.append(self._mhz, np.where(changes["mhz"] > 0, changes["mhz"], self._mhz))
+        return values[np.searchsorted(changes["time"], ticks, "right")]
+
+    def _aicpu(self, kernels: Columns, runs: Spans) -> Columns:
+        if not self._folder["aicpu"]:
+            return {}
+        parts = ("compute", "memcpy", "dispatch", "total")
+        columns = {f"aicpu_{part}_time_us": np.full(length(kernels), np.nan) for part in parts}
+        for rows in self._owned("aicpu", kernels, runs):
+            rows["total_us"] = rows["total"] * float(self._side.clock.ns_per_tick) / 1000
+            for part, column in zip(parts, columns.values(), strict=True):
+                column[rows["kernel"]] = rows[f"{part}_us"]
+        return columns
+
+
+def _core_time(cycles: Array, blocks: Array, cores: float, mhz: Array) -> Array:
+    """The time of one core: the cycles of an average block, times the rounds that were needed."""
+    rounds = np.ceil(blocks / cores) if cores else 0
+    return np.round(share(cycles, mhz * blocks) * rounds, 2)

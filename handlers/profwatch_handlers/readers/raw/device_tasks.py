@@ -1,0 +1,87 @@
+"""Second pass: each run of a task on a device, joined to the host's record of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...problems import Code
+from .assembly import Assembly
+from .capture import Folder
+from .columns import WINDOW_ROWS, Array, Columns, length, pick, stack, take, windows
+from .host_tasks import SENT, SentTasks
+from .laps import Laps, slot
+from .pairing import pair
+from .spans import Spans
+from .streams.stars_soc import unpacked
+
+UNPAIRED = Code(
+    "unpaired_tasks", "info", "Device tasks lack their start or end, or their launch on the host."
+)
+_AI_CPU = 1
+#: Keeps the ordinals of AI CPU records clear of the task log's.
+_AI_CPU_ORDINALS = 1 << 36
+
+
+class DeviceTasks:
+    def __init__(self, work: Assembly, folder: Folder, sent: SentTasks) -> None:
+        self._work, self.folder, self.sent = work, folder, sent
+        self.side = folder.side
+        self._join_edges()
+        if self.side.chip == "910A":  # its task log leaves the AI CPU out
+            for rows in folder["aicpu"]:
+                runs = {name: rows[name] for name in ("ids", "time", "end")}
+                runs["kind"] = np.full(length(rows), _AI_CPU, np.uint8)
+                work.out.keep(
+                    folder["runs"], runs | {"ordinal": rows["ordinal"] + _AI_CPU_ORDINALS}
+                )
+        self.windows = windows(folder["runs"], folder["counters"])
+        if self.side.records_flips:
+            self._laps = Laps.from_flips(folder["flips"].whole(), self._scan)
+        else:
+            runs = folder["runs"]
+            self._laps = Laps.from_falls(self._named(runs.between(*span)) for span in self.windows)
+
+    def keys(self, rows: Columns) -> Array:
+        """Stream, task and context as one number, for rows that have the records' `ids`."""
+        stream, task, context = unpacked(rows["ids"], rows.get("kind", 0), wide=self._work.wide)
+        return slot(stream, np.zeros_like(stream), task, context)
+
+    def matched(self, first: int, last: int) -> Columns:
+        """The runs that start within the ticks, in order, with the columns of `SENT`."""
+        runs = self.folder["runs"].between(first, last)
+        runs = self._named(take(runs, np.lexsort((runs["ordinal"], runs["time"]))))
+        clock = self.side.clock
+        runs["start_ns"] = clock.ns(runs["time"])
+        runs["dur_ns"] = clock.duration(runs["end"] - runs["time"])
+        runs["lap"] = self._laps.at(runs["stream"], runs["time"])
+        slots = slot(runs["stream"], runs["lap"], runs["task"], runs["context"])
+        sent = self.sent.having(slots)
+        # One row serves every replay of a graph. Of several, the last one sent by then is taken.
+        found = Spans(sent["slot"], sent["sent_ns"]).find(slots, runs["start_ns"], or_first=True)
+        runs |= {name: pick(sent[name], found, none) for name, (_, none) in SENT.items()}
+        return runs | {"slot": slots}
+
+    def report(self, count: int, what: str) -> None:
+        if count > 0:
+            message = f"{count:,} {what}. A few are normal where collection begins and ends."
+            self._work.problems.append(UNPAIRED(message, self.side.folder))
+
+    def _named(self, runs: Columns) -> Columns:
+        ids = unpacked(runs["ids"], runs["kind"], wide=self._work.wide)
+        return runs | dict(zip(("stream", "task", "context"), ids, strict=True))
+
+    def _scan(self, first: int, last: int) -> Iterator[Columns]:
+        return map(self._named, self.folder["runs"].scan(first, last))
+
+    def _join_edges(self) -> None:
+        """Pair the starts and ends that lay in different batches."""
+        edges, runs = self.folder["edges"], self.folder["runs"]
+        waiting, paired = edges.empty, 0
+        for span in windows(edges) if edges else ():
+            joined, left = pair(stack([waiting, edges.between(*span)]))
+            self._work.out.keep(runs, joined)
+            paired += 2 * length(joined)
+            waiting = take(take(left, ~left["closes"]), slice(-WINDOW_ROWS, None))
+        self.report(len(edges) - paired, "tasks lack their start or their end, and are left out")

@@ -1,0 +1,53 @@
+"""ACL graphs: tasks that the host recorded once, and that the device then replays."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .assembly import Assembly
+from .columns import Array, Columns, length, pick, take
+from .launches import DESCRIPTION
+from .output import NONE
+from .shapes import signatures
+from .spans import Spans
+
+
+def stream_key(rows: Columns) -> Array:
+    """Streams are numbered within their device."""
+    return rows["device"].astype(np.int64) % 2**16 << 16 | rows["stream"] & 0xFFFF
+
+
+class Graphs:
+    def __init__(self, work: Assembly) -> None:
+        self._work = work
+        marks = work.host["graph_streams"].whole()
+        self._marks = Spans(stream_key(marks), marks["time"] + (marks["ended"] != 0))
+        self._models = np.where(marks["ended"] == 0, marks["model"].astype(np.uint32), NONE)
+
+    def models(self, tasks: Columns) -> Array:
+        """The graph that each task's stream was recording at the time."""
+        return pick(self._models, self._marks.find(stream_key(tasks), tasks["time"]), NONE)
+
+    def describe(self, rows: Columns, unnamed: Array) -> None:
+        """Fill in the kernels that have no launch from the graph's own list of operators."""
+        table = self._work.host["graph_nodes"]
+        if not table or not unnamed.any():
+            return
+        at = np.flatnonzero(unnamed)
+        keys = (stream_key(rows) << 16 | rows["task"])[at]
+        batches = (
+            batch | {"key": stream_key(batch) << 16 | batch["task"] & 0xFFFF} for batch in table
+        )
+        nodes = table.joined(take(batch, np.isin(batch["key"], keys)) for batch in batches)
+        # A stream's number is used again by later graphs; a node is reported as or after it is sent.
+        found = Spans(nodes["key"], -nodes["time"]).find(keys, -rows["time"][at], or_first=True)
+        nodes["signature"] = signatures(
+            self._work, np.arange(length(nodes)), nodes["kind"], length(nodes)
+        )
+        at, found = at[found >= 0], found[found >= 0]
+        for name in ("name", "signature", *DESCRIPTION):
+            rows[name][at] = nodes[name][found]
+        rows["model"][at] = np.where(
+            rows["model"][at] == NONE, nodes["model"][found], rows["model"][at]
+        )
+        rows["named"][at] = True

@@ -1,0 +1,52 @@
+"""The names of a raw capture's files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ...files import FileInfo
+
+_SIDE = r"(?:(PROF_[^/]*)/)?(host|device_[0-9]{1,4})"
+# The AI CPU logs of early releases have a reader of their own.
+SLICE = rf"{_SIDE}/data/(?!DATA_PREPROCESS(?:\.dev)?\.AICPU\.)([^/]+)\.slice_([0-9]{{1,9}})"
+CONTROL_FILE = (
+    rf"{_SIDE}/((info\.json|start_info|end_info|host_start\.log|dev_start\.log)(\.[0-9]+)?"
+    r"|sample\.json|data/[^/]+\.slice_[0-9]+\.done)"
+)
+
+
+@dataclass
+class Series:
+    """The slices that make up one run of bytes, by number."""
+
+    #: `host` or `device_N`.
+    side: str
+    #: The file name up to `.slice_N`.
+    stem: str
+    slices: dict[int, FileInfo] = field(default_factory=dict)
+
+    @property
+    def first(self) -> FileInfo:
+        return next(iter(self.slices.values()))
+
+    @property
+    def stream(self) -> str:
+        """The stem without its ageing class or device number."""
+        return re.sub(r"^(un)?aging\.|\.[0-9]+$", "", self.stem)
+
+
+def scope_of(file: FileInfo) -> str:
+    return file.path.partition("/")[0] if file.path.startswith("PROF_") else ""
+
+
+def series_of(files: Iterable[FileInfo]) -> list[Series]:
+    """Group slices, which come in numeric order."""
+    found: dict[tuple[str, str], Series] = {}
+    for file in files:
+        match = re.fullmatch(SLICE, file.path, re.DOTALL)
+        assert match
+        _, side, stem, number = match.groups()
+        found.setdefault((side, stem), Series(side, stem)).slices[int(number)] = file
+    return list(found.values())

@@ -1,0 +1,157 @@
+"""Turns batches of columns into our tables with DuckDB, on as many threads as there are cores."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from ... import engine
+from ...engine import Database, fetch_value, literal
+from ...reading import Reading
+from ...tables import Table
+from ...writer import TableWriter
+from .columns import WINDOW_ROWS, Columns, Piece, Rows, length
+
+#: What the vendor writes for "none".
+NONE = 4294967295
+#: Each thread holds a window of rows, and one thread cannot feed more than two.
+_MOST_THREADS = 2
+
+
+class Output:
+    """Nothing reaches the reading until `finish`, so a capture that is refused leaves no rows."""
+
+    def __init__(self, reading: Reading, db: Database, scratch: Path, pool: ThreadPoolExecutor):
+        self.db = db
+        self._reading = reading
+        self._scratch = scratch
+        self._pool = pool
+        self._ahead = min(reading.options.cores, _MOST_THREADS) if reading.options.cores > 1 else 0
+        self._running: deque[Future[TableWriter]] = deque()
+        self._jobs: list[tuple[Table, Future[TableWriter]]] = []
+        self._paths = 0
+        self._loaded: set[str] = set()
+
+    def write(self, table: Table, query: str, **batches: Columns) -> None:
+        """Add a query's rows. It sees the loaded tables, and the batches by their names."""
+        if not all(map(length, batches.values())):
+            return
+        job = self._pool.submit(self._run, table, query, batches, self._path())
+        self._jobs.append((table, job))
+        self._running.append(job)
+        while len(self._running) > self._ahead:
+            self._running.popleft().result()
+
+    def write_rows(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
+        self._reading.out.write_rows(table, rows)
+
+    def load(self, name: str, batches: Iterable[Columns], query: str = "FROM batch") -> None:
+        """Add to a table that later queries can join. DuckDB spills it if it grows large."""
+        for batch in batches:
+            _register(self.db, "batch", batch)
+            verb = f"INSERT INTO {name}" if name in self._loaded else f"CREATE TABLE {name} AS"
+            self.db.execute(f"{verb} {query}")
+            self._loaded.add(name)
+
+    def load_rows(self, name: str, rows: Rows, query: str = "FROM batch") -> None:
+        self.drop(name)
+        self.load(name, rows if rows.pieces else [rows.empty], query)
+
+    def fetch(self, query: str) -> Iterator[Columns]:
+        """A query's rows in order, a window at a time. They must hold no NULL."""
+        name = f"answer_{self._path().name}"
+        count = fetch_value(self.db, f"CREATE TABLE {name} AS {query}")
+        for first in range(0, count, WINDOW_ROWS):
+            rows = f"FROM {name} WHERE rowid >= {first} AND rowid < {first + WINDOW_ROWS}"
+            yield {key: np.asarray(c) for key, c in self.db.execute(rows).fetchnumpy().items()}
+        self.db.execute(f"DROP TABLE {name}")
+
+    def has(self, name: str) -> bool:
+        return name in self._loaded
+
+    def drop(self, name: str) -> None:
+        """Only after the queries that use it have ended."""
+        if name in self._loaded:
+            self.wait()
+            self.db.execute(f"DROP TABLE {name}")
+            self._loaded.remove(name)
+
+    def keep(self, rows: Rows, batch: Columns) -> None:
+        """Put a batch aside on disk for a later pass."""
+        if length(batch):
+            rows.pieces.append(Piece.save(batch, self._path()))
+
+    def finish(self) -> None:
+        for table, job in self._jobs:
+            writer = job.result()
+            for name in writer.files.get(table.name, []):
+                self._reading.out.adopt(table, writer.folder / name, writer.counts[table.name])
+
+    def wait(self) -> None:
+        while self._running:
+            self._running.popleft().result()
+
+    def _path(self) -> Path:
+        self._paths += 1
+        return self._scratch / str(self._paths)
+
+    def _run(self, table: Table, query: str, batches: dict[str, Columns], at: Path) -> TableWriter:
+        at.mkdir()
+        with closing(self.db.cursor()) as db:
+            for name, batch in batches.items():
+                _register(db, name, batch)
+            writer = TableWriter(db, at, at)
+            writer.write(table, query)
+        return writer
+
+
+@contextmanager
+def open_output(reading: Reading) -> Iterator[Output]:
+    """A database of its own, so that all of its memory is free before the summaries begin."""
+    with (
+        TemporaryDirectory(dir=reading.out.scratch) as scratch,
+        closing(engine.connect(Path(scratch), reading.options)) as db,
+        ThreadPoolExecutor(_MOST_THREADS) as pool,
+    ):
+        yield Output(reading, db, Path(scratch), pool)
+
+
+def _register(db: Database, name: str, batch: Columns) -> None:
+    # DuckDB tells the type of an object column from its values, so an empty one needs help.
+    columns = {
+        key: column.astype(str) if not len(column) and column.dtype == object else column
+        for key, column in batch.items()
+    }
+    db.register(name, {key: np.ascontiguousarray(column) for key, column in columns.items()})
+
+
+def texts(values: Iterable[str]) -> np.ndarray[Any, Any]:
+    return np.array(list(values), object)
+
+
+def named(column: str, names: Mapping[int, str], default: str | None = None) -> str:
+    """SQL for the name of a number; by default the number itself where it has none."""
+    cases = " ".join(f"WHEN {number} THEN {literal(name)}" for number, name in names.items())
+    return f"CASE {column} {cases} ELSE {default or f'{column}::VARCHAR'} END"
+
+
+def json_object(members: Mapping[str, str]) -> str:
+    """SQL for a JSON object, from SQL for numbers or JSON text. No member may be NULL."""
+    openings = ["{", *[","] * (len(members) - 1)]
+    parts = [
+        f"{literal(f'{opening}{json.dumps(key)}:')}, {value}"
+        for opening, (key, value) in zip(openings, members.items(), strict=True)
+    ]
+    return f"concat({', '.join(parts)}, '}}')"
+
+
+def quoted(text: str) -> str:
+    return f"to_json({text})::VARCHAR"

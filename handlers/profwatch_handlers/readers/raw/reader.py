@@ -1,0 +1,105 @@
+"""From a capture's slices to our tables: decode, describe the host's tasks, join each device's."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+
+from ...problems import MISSING_FILE, BadInput
+from ...reading import Reading
+from ...sources import Aspect
+from ...tables import EVENTS
+from . import calls, hardware, marks, samples, shapes
+from .assembly import Assembly
+from .capture import Capture, Folder
+from .columns import length, take
+from .communication import Communication
+from .device_tasks import DeviceTasks
+from .host_tasks import KERNEL, SentTasks, sent_tasks
+from .kernels import KernelWriter, Waits
+from .output import NONE, open_output
+from .overlap import Overlap
+
+
+def read_early(reading: Reading) -> None:
+    """Decode the slices that are closed. What is wrong with them is said by the final read."""
+    with suppress(BadInput):
+        Capture(reading).decode(closed_only=True)
+
+
+def read(reading: Reading) -> None:
+    capture = Capture(reading)
+    capture.decode()
+    with open_output(reading) as out:
+        work = Assembly(reading, capture, out)
+        _assemble(work)
+        models = work.host["models"].whole()
+        if length(models):
+            names = zip(models["graph"].tolist(), models["name"].tolist(), strict=True)
+            reading.metadata["graphs"] = {str(g): work.name_of(n) for g, n in dict(names).items()}
+        out.finish()
+    reading.out.write_rows(EVENTS, work.tracks.events())
+    for problem in capture.problems:
+        reading.out.report(problem)
+    reading.delivered |= work.delivered
+    if work.wants_events and reading.out.counts.get(EVENTS.name):
+        reading.delivered.add(Aspect.DEVICE_EVENTS)
+    whole = not any(problem.severity == "error" for problem in capture.problems)
+    decoded = any(rows for folder in capture.folders.values() for rows in folder.tables.values())
+    if work.wants_kernels and ((whole and decoded) or reading.out.counts.get("kernels")):
+        reading.delivered.add(Aspect.KERNELS)
+
+
+def _assemble(work: Assembly) -> None:
+    calls.join_edges(work)
+    if work.wants_events:  # an export that has the trace has the marks and the memory too
+        calls.write_calls(work)
+        marks.write_host_marks(work)
+        samples.write_operator_memory(work)
+    sent = sent_tasks(work)
+    shaped = work.wants_kernels and shapes.spell_out(work)
+    for folder in work.devices:
+        _write_device(work, folder, sent.pop(folder.side.device, SentTasks()), shaped=shaped)
+    for device, tasks in sent.items():
+        if tasks.kernels:
+            message = (
+                f"{tasks.kernels:,} kernels were sent to device {device}, but there is no folder "
+                f"device_{device}. Copy it in, if that device was profiled."
+            )
+            work.problems.append(MISSING_FILE(message, work.host.side.folder))
+
+
+def _write_device(work: Assembly, folder: Folder, sent: SentTasks, *, shaped: bool) -> None:
+    side = folder.side
+    tasks = DeviceTasks(work, folder, sent)
+    communication = Communication(work, tasks)
+    writer, waits = KernelWriter(work, tasks, shaped=shaped), Waits()
+    overlap = Overlap(work, side.device)
+    ran = 0
+    for window in tasks.windows:
+        runs = tasks.matched(*window)
+        kernels = take(runs, runs["role"] == KERNEL)
+        operators = communication.spans.between(*window)
+        ran += int(np.count_nonzero(kernels["model"] == NONE))
+        if work.wants_kernels:
+            kernel_waits, operator_waits = waits.of(kernels, operators)
+            writer.write(kernels, kernel_waits)
+            communication.write_kernels(operators, operator_waits)
+        if work.wants_events:
+            hardware.write_tasks(work, side, runs)
+            if side.clock.anchor:
+                computing = take(kernels, kernels["collective"] < 0)
+                overlap.add(computing, operators, last=window == tasks.windows[-1])
+    tasks.report(
+        sent.kernels - ran, "kernels were launched, but the device recorded no run of them"
+    )
+    if sent.kernels and not folder["runs"]:
+        message = "Kernels were launched, but no task log (stars_soc or hwts) holds a run. Copy "
+        work.problems.append(
+            MISSING_FILE(message + "the whole capture, or profile again.", side.folder)
+        )
+    if work.wants_events:
+        marks.write_device_marks(work, folder)
+        samples.write_frequency(work, folder)
+        samples.write_device_memory(work, folder)

@@ -1,0 +1,34 @@
+"""Calls into CANN: ACL, model, node, communication and runtime level."""
+
+from __future__ import annotations
+
+from ..columns import Array, Columns, take
+from ..framing import HOST_HEAD, HOST_MAGIC, Fixed
+from ..stream import Stream, fields, timed
+
+ACL, MODEL, NODE, COMMUNICATION, RUNTIME = 20000, 15000, 10000, 5500, 5000
+#: In place of an end, it marks one edge of a span; a later record is the other.
+_POINT = -1
+
+
+def _sound(records: Array, first: int, last: int) -> Array:
+    ends = records["end"]
+    spans = (ends >= records["time"]) & (ends <= last)
+    unset = records["time"] == 0  # a call that was under way when collection began
+    return timed(records, first, last) & (spans | (ends == _POINT)) | unset & (records["type"] > 0)
+
+
+def _decode(records: Array, ordinals: Array) -> dict[str, Columns]:
+    rows = {**fields(records, "level type thread time end item"), "connection": ordinals}
+    point = rows["end"] == _POINT
+    edges = take({**rows, "end": rows["time"], "request": records["length"]}, point)
+    return {"calls": take(rows, ~point & (rows["time"] > 0)), "call_edges": edges}
+
+
+STREAM = Stream(
+    ("api_event.data",),
+    Fixed(40, f"{HOST_HEAD} end:i8@24 item:u8@32", HOST_MAGIC),
+    _decode,
+    _sound,
+    essential=True,
+)

@@ -1,0 +1,56 @@
+"""The processes and threads of the trace, numbered and named as in the vendor's export."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .columns import Array
+
+CANN = ("CANN", 7)
+HARDWARE = ("Ascend Hardware", 13)
+FREQUENCY = ("AI Core Freq", 14)
+COMMUNICATION = ("Communication", 15)
+MEMORY = ("NPU MEM", 19)
+OVERLAP = ("Overlap Analysis", 30)
+_HOST = 31
+#: No real process has so many threads; damaged records must not fill memory with names.
+_MOST_THREADS = 100_000
+
+
+class Tracks:
+    def __init__(self, owner: int) -> None:
+        #: The id of the profiled process.
+        self.owner = owner % 2**22
+        self._processes: dict[int, tuple[str, int, str]] = {}
+        self._threads: dict[tuple[int, int], str] = {}
+
+    def process(self, kind: tuple[str, int], device: int | None = None) -> int:
+        """The pid. Ask only when there is an event to put there."""
+        name, index = kind
+        place = _HOST if device is None else device % _HOST + (device // _HOST << 32)
+        pid = (self.owner << 10 | index << 5) + place
+        self._processes[pid] = name, index, "CPU" if device is None else f"NPU {device}"
+        return pid
+
+    def thread(self, pid: int, tid: int, name: str) -> None:
+        if len(self._threads) < _MOST_THREADS:
+            self._threads[pid, tid] = name
+
+    def threads(self, pid: int, word: str, tids: Array) -> None:
+        for tid in np.unique(tids).tolist():
+            self.thread(pid, tid, f"{word} {tid}")
+
+    def events(self) -> Iterator[dict[str, Any]]:
+        described = [
+            (pid, 0, f"process_{key}", {key: value})
+            for pid, values in self._processes.items()
+            for key, value in zip(("name", "sort_index", "labels"), values, strict=True)
+        ]
+        for (pid, tid), name in self._threads.items():
+            described.append((pid, tid, "thread_name", {"name": name}))
+            described.append((pid, tid, "thread_sort_index", {"sort_index": tid}))
+        for pid, tid, name, args in described:
+            yield {"ph": "M", "name": name, "pid": str(pid), "tid": str(tid), "args": args}
