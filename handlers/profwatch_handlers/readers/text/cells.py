@@ -15,7 +15,7 @@ from .damage import Damage
 from .headers import Field, Layout
 from .lane import Lane, write_parquet
 from .pieces import Piece
-from .rows import NULLS, RowScan, Shape
+from .rows import NULLS, RowScan, Shape, split
 
 _TYPES = {"text": "VARCHAR", "number": "DOUBLE"}
 
@@ -37,10 +37,15 @@ class CsvConverter:
         end = data.rfind(b"\n") + 1
         return end or data.rfind(b"\r") + 1
 
+    def resume(self, data: Bytes) -> int | None:
+        return data.find(b"\n") + 1 or None
+
     def quickly(self, lane: Lane, piece: Piece, target: Path) -> int | None:
         shape, data = self._shape, piece.data
         start = max(0, shape.start - piece.offset)
         if start >= piece.size or data[piece.size - 1] != ord("\n") or b"\0" in data:
+            return None
+        if self._ends_in_quotes(data, start, piece.size):
             return None
         types = dict.fromkeys(range(len(shape.header)), "VARCHAR")
         values = {}
@@ -70,6 +75,19 @@ class CsvConverter:
             compression='uncompressed', maximum_object_size={max(map(len, lines)) + 16})"""
         query = self._query({field.name: f"c{field.position}" for field in fields}, rows)
         return write_parquet(lane.db, query, target)[0], scan.used
+
+    def _ends_in_quotes(self, data: Bytes, start: int, end: int) -> bool:
+        """DuckDB would drop all that follows the open quote, and say nothing."""
+        last = data.rfind(b'"', start, end)
+        if last < 0:
+            return False
+        line = data[max(start, data.rfind(b"\n", start, last) + 1) : data.find(b"\n", last)]
+        cells = split(line.decode("latin-1").replace("\r", ""), self._shape.delimiter)
+        # Counting all quotes takes long, and a whole row with a closing quote settles it.
+        closed = line.count(b'"') % 2 == 0 and b'"' in line.replace(b'""', b"")
+        if closed and len(cells) == len(self._shape.header):
+            return False
+        return line.count(b'"') % 2 == 1 or data.count(b'"', start, end) % 2 == 1
 
     def _query(self, values: dict[str, str], rows: str) -> str:
         layout, table = self._layout, self._table

@@ -20,11 +20,12 @@ from .pieces import Piece
 
 _TEXTS = ("ph", "name", "cat", "pid", "tid", "id")
 _BOUNDARY = re.compile(rf'\}}(?=\s*,\s*\{{\s*"(?:{EVENT_KEYS})")'.encode())
+_RESUME = re.compile(rf'(?:\A|\}})(?=\s*,\s*\{{\s*"(?:{EVENT_KEYS})")'.encode())
 _FIRST = re.compile(rb"\s*,?\s*(?=[{\]])")
 _LAST = re.compile(rb"(?:,\s*)?\]\s*\}?\s*\Z")
 _VENDOR_TIME = re.compile(rb'"ts":\s*"\d{16}\.\d{3}"')
 #: Signs of nesting, NaN or infinity in `args`.
-_HINTS = ("[", "NaN", "Infinity", ":nan", "-nan", "inf,", "inf}")
+_HINTS = ("[", "NaN", "Infinity", "nan", "inf,", "inf}")
 _ENCODE = msgspec.json.Encoder(decimal_format="number").encode
 
 #: Ways to read `ts` and `dur`: the declared type and the nanoseconds, for each.
@@ -55,6 +56,10 @@ class TraceConverter:
             if ends:
                 return ends[-1]
         return 0
+
+    def resume(self, data: Bytes) -> int | None:
+        found = _RESUME.search(data)
+        return found.end() if found else None
 
     def quickly(self, lane: Lane, piece: Piece, target: Path) -> int | None:
         body = self._body(piece)

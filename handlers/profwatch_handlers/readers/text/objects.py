@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from ...options import Limits
@@ -24,6 +25,7 @@ _NULS = re.compile(r"\0+")
 _RESUME = re.compile(r'[\[,\0}\n][ \t\r\n]{0,200}(?=\{\s*")')
 _TEXT_VALUE = re.compile(r'(:\s*")(.{0,4096}?)("\s*(?:,\s*"[\w ()%/-]{1,64}"\s*:|\}\s*[,}]|\}\Z))')
 _C_NAN = re.compile(r'("(?:[^"\\]|\\.)*+")|-?\b(?:nan|inf|infinity)\b', re.IGNORECASE)
+_END = re.compile(r'\}(?=\s*+(?:,\s*+\{\s*+"|,?\s*+\]|,?\s*+\Z))')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _REPAIR_BYTES = 64 * 1024
 
@@ -174,26 +176,23 @@ class Scan:
 
     def _repair(self, at: int) -> tuple[Any, int]:
         """Take bare quotes and backslashes in text values literally."""
-        window = self._text[at : at + _REPAIR_BYTES]
-        end = window.startswith("{") and re.search(r"\}(?=\s*(,\s*\{|,?\s*\]|\Z))|\0", window)
-        if not end or end[0] == "\0":
-            return None, 0
-        span = window[: end.end()]
-        if len(re.findall(rf'"{re.escape(self._key)}"\s*:', span)) != 1:
-            return None, 0
-        text = span.encode("latin-1").decode(self._encoding, "replace")
-        escaped = _TEXT_VALUE.sub(lambda m: m[1] + _escape(m[2]) + m[3], text)
-        spelled = _C_NAN.sub(lambda match: match[1] or "NaN", escaped)
-        try:
-            value = DECODER.decode(spelled)
-        except (ValueError, RecursionError):
-            return None, 0
-        if self._key not in value:
-            return None, 0
-        if escaped != text:
-            self._note(Flaw.QUOTE, at)
-        decode(span.encode("latin-1"), self._encoding, self._offset(at), self._damage)
-        return value, at + len(span)
+        window = self._text[at : at + _REPAIR_BYTES].partition("\0")[0]
+        for end in islice(_END.finditer(window), 8) if window.startswith("{") else ():
+            span = window[: end.end()]
+            if len(re.findall(rf'"{re.escape(self._key)}"\s*:', span)) > 1:
+                break
+            text = span.encode("latin-1").decode(self._encoding, "replace")
+            escaped = _TEXT_VALUE.sub(lambda m: m[1] + _escape(m[2]) + m[3], text)
+            try:
+                value = DECODER.decode(_C_NAN.sub(lambda match: match[1] or "NaN", escaped))
+            except (ValueError, RecursionError):
+                continue
+            if self._key in value:
+                if escaped != text:
+                    self._note(Flaw.QUOTE, at)
+                decode(span.encode("latin-1"), self._encoding, self._offset(at), self._damage)
+                return value, at + len(span)
+        return None, 0
 
     def _clean(self, value: dict[str, Any], at: int) -> dict[str, Any] | None:
         def walk(item: Any, room: int) -> Any:

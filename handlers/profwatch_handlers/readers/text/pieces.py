@@ -49,6 +49,9 @@ class Converter(Protocol):
     def cut(self, data: Bytes) -> int:
         """Where the last whole record probably ends, or 0."""
 
+    def resume(self, data: Bytes) -> int | None:
+        """Where a record ends that began before these bytes, if it ends in them."""
+
     def quickly(self, lane: Lane, piece: Piece, target: Path) -> int | None:
         """Write a flawless piece and count its rows, or return None. Runs in any thread."""
 
@@ -62,6 +65,8 @@ class _Done:
     next_offset: int
     last: bool
     damage: Damage
+    #: Whether the next piece begins within a record that was given up.
+    adrift: bool = False
 
 
 def convert(
@@ -79,10 +84,10 @@ def convert(
         reading.spared.add(file.path)
     else:
         content.skip(offset)
-        told = 0
-        for start, note in _convert(reading, content, converter, folder, offset):
+        told, adrift = 0, bool(done) and done[-1][1].adrift
+        for start, note in _convert(reading, content, converter, folder, offset, adrift):
             done.append((folder / f"{start}.parquet", note))
-            if start or not note.last:
+            if start or not note.last:  # a file of one piece has nothing to resume
                 _save(folder, start, note)
             reading.advance(content.consumed - told)
             told = content.consumed
@@ -106,7 +111,12 @@ def check_slices(reading: Reading) -> None:
 
 
 def _convert(
-    reading: Reading, content: Content, converter: Converter, folder: Path, offset: int
+    reading: Reading,
+    content: Content,
+    converter: Converter,
+    folder: Path,
+    offset: int,
+    adrift: bool,
 ) -> Iterator[tuple[int, _Done]]:
     limit = reading.options.limits.event_size
     left: Bytes = b""
@@ -116,21 +126,24 @@ def _convert(
         pieces = _pieces(content, converter, offset, max(64, min(PIECE_BYTES, limit)))
         for piece, rows in _attempts(reading.options, lane, pieces, converter, folder, stack):
             damage = Damage()
-            if left:  # the attempt began in the middle of a record
+            start, end = piece.offset - len(left), piece.offset + piece.size
+            if left or adrift:  # the attempt began in the middle of a record
                 data = b"".join([left, piece.data[: piece.size]])
-                piece, rows = Piece(piece.offset - len(left), data, len(data), piece.last), None
+                skip = converter.resume(data) if adrift else 0
+                adrift, data = skip is None, b"" if skip is None else data[skip:]
+                piece = Piece(end - len(data), data, len(data), piece.last)
+                rows = 0 if adrift else None
             used = piece.size
             if rows is None:
-                target = folder / f"{piece.offset}.parquet"
-                rows, used = converter.carefully(lane, piece, target, damage)
+                rows, used = converter.carefully(lane, piece, folder / f"{start}.parquet", damage)
                 if piece.size - used > limit:
                     damage.note(Flaw.TOO_BIG, piece.offset + used, 1)
-                    used = piece.size
+                    used, adrift = piece.size, True
             left = piece.data[used : piece.size]
             if piece.last:
                 damage.add(content.damage)
-            if used or piece.last:
-                yield piece.offset, _Done(rows, piece.offset + used, piece.last, damage)
+            if end - len(left) > start or piece.last:
+                yield start, _Done(rows, end - len(left), piece.last, damage, adrift)
 
 
 def _attempts(
