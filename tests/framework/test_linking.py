@@ -1,9 +1,6 @@
-import json
-from decimal import Decimal
-
 import pytest
 
-from support.framework_files import arrows, linked
+from support.framework_files import arrows, linked, vendor_trace
 from support.needs import corpus
 
 FLOWS = arrows("added_events", "async_npu")
@@ -37,28 +34,17 @@ TORCH = [*process(HOST, "Python"), *NPU]
 MINDSPORE = [*process(HOST, "MindSpore"), *NPU]
 
 
-def vendor_trace(path):
-    def nanoseconds(value):
-        return None if value is None else int(Decimal(str(value)) * 1000)
-
-    return [
-        {
-            **{key: e.get(key) for key in ("ph", "name", "cat", "args")},
-            **{key: str(e.get(key)) for key in ("pid", "tid", "id")},
-            "ts_ns": nanoseconds(e.get("ts")),
-            "dur_ns": nanoseconds(e.get("dur")),
-        }
-        for e in json.loads(path.read_text())
-    ]
-
-
 @pytest.mark.parametrize("case", ["torch-nested-prof", "torch-text-level0", "torch-text-level2"])
-def test_launch_flows_equal_the_vendors_once_those_are_removed(case, tmp_path):
+def test_launch_flows_match_the_vendors_once_those_are_removed(case, tmp_path):
     trace = vendor_trace(min(corpus(case).glob("*/ASCEND_PROFILER_OUTPUT/trace_view.json")))
     events = [{**e, "cat": "theirs"} if e["cat"] == "async_npu" else e for e in trace]
     ours, theirs = linked(tmp_path, events, FLOWS, arrows("events", "theirs"))
-    assert len(theirs) >= 35
-    assert ours == theirs
+    # Where one launch starts two tasks, the vendor draws an arrow to the first alone.
+    tasks = [e for e in trace if (e["cat"], e["ph"]) == ("HostToDevice", "f")]
+    assert len(set(theirs)) == len({task["id"] for task in tasks}) >= 35
+    assert set(theirs) <= set(ours)
+    assert sorted(row[2:] for row in ours) == sorted((task["tid"], task["ts_ns"]) for task in tasks)
+    assert {row[:2] for row in ours} == {row[:2] for row in theirs}
 
 
 def test_a_kernel_is_traced_through_the_queue_to_the_innermost_operator(tmp_path):
@@ -118,8 +104,8 @@ def test_mindspore_kernels_belong_to_the_launch_operator_and_take_its_scope(tmp_
     ]
 
 
-@pytest.mark.parametrize("case", ["mindspore2.7-cpu", "mindspore2.10-cpu-pynative"])
-def test_top_scopes_equal_the_vendors_once_those_are_removed(case, tmp_path):
+@pytest.mark.parametrize("case", ["mindspore2.7-cpu", "mindspore2.10-op-range"])
+def test_scopes_equal_the_vendors_once_those_are_removed(case, tmp_path):
     trace = vendor_trace(min(corpus(case).glob("*/ASCEND_PROFILER_OUTPUT/trace_view.json")))
     theirs = sorted(
         (e["tid"], e["name"], e["ts_ns"], e["ts_ns"] + e["dur_ns"])

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from decimal import Decimal
 
 from profwatch_handlers import engine
 from profwatch_handlers.linking import link
@@ -68,3 +69,18 @@ def linked(tmp_path, events, *queries):
         work.add(PROCESSES, processes_query())
         link(work)
         return [db.execute(query).fetchall() for query in queries]
+
+
+def vendor_trace(path):
+    def nanoseconds(value):
+        return None if value is None else int(Decimal(str(value)) * 1000)
+
+    return [
+        {
+            **{key: e.get(key) for key in ("ph", "name", "cat", "args")},
+            **{key: str(e.get(key)) for key in ("pid", "tid", "id")},
+            "ts_ns": nanoseconds(e.get("ts")),
+            "dur_ns": nanoseconds(e.get("dur")),
+        }
+        for e in json.loads(path.read_text())
+    ]

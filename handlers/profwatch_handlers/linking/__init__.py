@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from ..engine import fetch_rows
+from ..engine import fetch_rows, fetch_value
 from ..tables import EVENTS
 from ..workspace import Workspace
 from .launches import link_launches
-from .scopes import add_scope_layer
+from .scopes import add_scope_layer, is_scoped
+from .spool import spilling_early
 
 
 def link(work: Workspace) -> None:
@@ -15,7 +16,16 @@ def link(work: Workspace) -> None:
     processes = fetch_rows(work.db, "SELECT pid, lower(name) AS name, role, device FROM processes")
     roles = {process["role"] for process in processes}
     names = {process["name"] for process in processes}
-    if "framework" in roles and roles & {"device", "communication"}:
-        link_launches(work, mindspore="mindspore" in names)
-    if "scope" not in roles and roles & {"cpu", "device"}:
-        add_scope_layer(work, processes)
+    mindspore = "mindspore" in names
+    on_device = roles & {"device", "communication"}
+    if "framework" in roles and on_device and not _any(work, "cat = 'async_npu'"):
+        with spilling_early(work.db, work.options):
+            link_launches(work, mindspore=mindspore)
+    may_have_scopes = "scope" not in roles and roles & {"cpu", "device"}
+    if may_have_scopes and (mindspore or _any(work, is_scoped("name"))):
+        with spilling_early(work.db, work.options):
+            add_scope_layer(work, processes, mindspore=mindspore)
+
+
+def _any(work: Workspace, condition: str) -> bool:
+    return bool(fetch_value(work.db, f"SELECT true FROM events WHERE {condition} LIMIT 1"))

@@ -23,8 +23,6 @@ _SLICE = "row_number() OVER () AS key, pid, tid, ts_ns AS start, ts_ns + dur_ns 
 
 
 def link_launches(work: Workspace, *, mindspore: bool) -> None:
-    if fetch_value(work.db, "SELECT true FROM events WHERE cat = 'async_npu' LIMIT 1"):
-        return
     launches = _launches(work)
     if not launches:
         return
@@ -58,6 +56,10 @@ def _launches(work: Workspace) -> Spool:
     """Each kernel's place in the trace, with the host's `thread` and `time` of its launch."""
     flows = "FROM events WHERE cat = 'HostToDevice' AND ts_ns IS NOT NULL"
     # Two PROF_* of one profile may use the same ids, so an end takes the nearest start.
+    captures = fetch_value(work.db, f"SELECT count(DISTINCT pid) {flows} AND ph = 's'")
+    nearest = """QUALIFY 1 = row_number() OVER (
+        PARTITION BY id, pid, tid, ts_ns ORDER BY abs(ts_ns::HUGEINT - time), thread
+    )"""
     return Spool(work.out, "key thread:VARCHAR time pid:VARCHAR tid:VARCHAR ts_ns").add(
         f"""
         SELECT row_number() OVER () AS key, thread, time, pid, tid, ts_ns
@@ -65,9 +67,7 @@ def _launches(work: Workspace) -> Spool:
         JOIN (
             SELECT id, tid AS thread, min(ts_ns) AS time {flows} AND ph = 's' GROUP BY id, pid, tid
         ) USING (id)
-        QUALIFY row_number() OVER (
-            PARTITION BY id, pid, tid, ts_ns ORDER BY abs(ts_ns::HUGEINT - time), thread
-        ) = 1
+        {nearest if captures > 1 else ""}
         """
     )
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..engine import fetch_value, literal
+from ..engine import literal
 from ..tables import ADDED_EVENTS
 from ..workspace import Workspace
 from .launches import FRAMEWORK_SLICES, IS_LAUNCHER
@@ -26,14 +26,13 @@ class _Scope:
     stop: int
 
 
-def add_scope_layer(work: Workspace, processes: list[dict[str, Any]]) -> None:
+def add_scope_layer(work: Workspace, processes: list[dict[str, Any]], *, mindspore: bool) -> None:
     """One layer for each device. CPU operators share the first."""
     holders = [p for p in processes if p["role"] in ("cpu", "device") and p["pid"] is not None]
-    launched = any(process["name"] == "mindspore" for process in processes)
-    if not holders or not (launched or _has_scoped_names(work)):
+    if not holders:
         return
     work_done = Spool(work.out, "pid:VARCHAR start stop path:VARCHAR").add(
-        _scoped_work(_list(p["pid"] for p in holders), launched)
+        _scoped_work(_list(p["pid"] for p in holders), _parents(work, mindspore))
     )
     if not work_done:
         return
@@ -49,7 +48,7 @@ def add_scope_layer(work: Workspace, processes: list[dict[str, Any]]) -> None:
             _write(work, scopes, next(free), device if len(devices) > 1 else None)
 
 
-def _is_scoped(name: str) -> str:
+def is_scoped(name: str) -> str:
     return "(" + " OR ".join(f"starts_with({name}, '{top}')" for top in _TOP_SCOPES) + ")"
 
 
@@ -57,28 +56,37 @@ def _list(pids: Iterable[str]) -> str:
     return ", ".join(map(literal, pids))
 
 
-def _has_scoped_names(work: Workspace) -> bool:
-    return bool(fetch_value(work.db, f"SELECT true FROM events WHERE {_is_scoped('name')} LIMIT 1"))
+def _parents(work: Workspace, mindspore: bool) -> Spool:
+    """For each task, the name of the MindSpore operator that launched it, if that has a scope."""
+    parents = Spool(work.out, "pid:VARCHAR tid:VARCHAR ts_ns parent:VARCHAR")
+    if not mindspore:
+        return parents
+    flows = f"{_ALL_EVENTS} WHERE cat = 'async_npu'"
+    starts = Spool(work.out, "id:VARCHAR parent:VARCHAR").add(
+        f"""
+        SELECT id, string_split(name, '::')[-1] AS parent
+        FROM (
+            SELECT name, pid, tid, ts_ns FROM {FRAMEWORK_SLICES}
+            WHERE {IS_LAUNCHER} AND contains(name, '/')
+        ) JOIN (SELECT id, pid, tid, ts_ns FROM {flows} AND ph = 's') USING (pid, tid, ts_ns)
+        """
+    )
+    if starts:
+        parents.add(
+            f"SELECT pid, tid, ts_ns, parent FROM {starts.rows} "
+            f"JOIN (SELECT id, pid, tid, ts_ns FROM {flows} AND ph = 'f') USING (id)"
+        )
+    return parents
 
 
-def _scoped_work(pids: str, launched: bool) -> str:
+def _scoped_work(pids: str, parents: Spool) -> str:
     """SQL for the slices that have a scope, by their own name or by their launching operator's."""
     slices = f"(FROM events WHERE ph = 'X' AND pid IN ({pids}) AND dur_ns >= 0 AND ts_ns NOT NULL)"
-    parents = "(SELECT '' AS pid, '' AS tid, 0 AS ts_ns, '' AS parent WHERE false)"
-    if launched:
-        parents = f"""(
-            SELECT f.pid, f.tid, f.ts_ns, min(string_split(o.name, '::')[-1]) AS parent
-            FROM (FROM {FRAMEWORK_SLICES} WHERE {IS_LAUNCHER} AND contains(name, '/')) o
-            JOIN {_ALL_EVENTS} s ON s.ph = 's' AND s.cat = 'async_npu'
-                 AND s.pid = o.pid AND s.tid = o.tid AND s.ts_ns = o.ts_ns
-            JOIN {_ALL_EVENTS} f ON f.ph = 'f' AND f.cat = 'async_npu' AND f.id = s.id
-            GROUP BY ALL
-        )"""
     return f"""
         SELECT pid, ts_ns AS start, ts_ns + dur_ns AS stop,
                if({_depth("parent")} > {_depth("name")}, parent, name) AS path
-        FROM {slices} LEFT JOIN {parents} USING (pid, tid, ts_ns)
-        WHERE ({_is_scoped("name")} OR {_is_scoped("parent")}) AND contains(path, '/')
+        FROM {slices} LEFT JOIN {parents.rows} USING (pid, tid, ts_ns)
+        WHERE ({is_scoped("name")} OR {is_scoped("parent")}) AND contains(path, '/')
     """
 
 

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ..engine import Database
+from ..options import MB, Options
 from ..store import relation
 from ..tables import Table, columns
 from ..writer import TableWriter
 
-_BATCH_ROWS = 65536
+_BATCH_ROWS = 32768
+_LEAST_MEMORY = 80 * MB
 
 
 class Spool:
@@ -61,6 +63,17 @@ def as_view(db: Database, name: str, arrays: Mapping[str, Any]) -> Iterator[None
         yield
     finally:
         db.unregister(name)
+
+
+@contextmanager
+def spilling_early(db: Database, options: Options) -> Iterator[None]:
+    """Halve DuckDB's memory: NumPy and the batches in Python need their share of the process's."""
+    share = max(options.engine_memory // 2, min(options.engine_memory, _LEAST_MEMORY))
+    db.execute(f"SET memory_limit = '{share}B'")
+    try:
+        yield
+    finally:
+        db.execute(f"SET memory_limit = '{options.engine_memory}B'")
 
 
 def stream(db: Database, query: str) -> Iterator[tuple[Any, ...]]:

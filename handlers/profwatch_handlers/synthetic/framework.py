@@ -185,7 +185,7 @@ def torch_python_calls(calls: Iterable[Call], release: str = "7.1.0") -> dict[st
             rows.append(record(4, fixed, {2: c.name or ""}))
             if c.name and c.instance:
                 fixed = struct.pack("<3Q", number, c.tid, c.pid)
-                others.append(record(5, fixed, {2: c.instance, 3: c.name}))
+                others.append(record(5, fixed, {2: c.instance, 3: f"nn.Module: {c.name}"}))
         return {
             "torch.python_func_call": b"".join(rows),
             "torch.python_module_call": b"".join(others),

@@ -38,11 +38,15 @@ class Clock:
         if bottom > 1:
             half = f" + sign({ticks}::HUGEINT - ({self.origin}))::BIGINT * {bottom // 2}"
             scaled = f"({scaled}{half if self.rounds else ''}) // {bottom}"
-        # Half the range is left free, so that sums and differences of times cannot overflow.
+        return f"CASE WHEN {self.fits(ticks)} THEN ({scaled} + ({self.offset_ns}))::BIGINT END"
+
+    def fits(self, ticks: str) -> str:
+        """SQL. Half of the 64 bits' range stays free, so that sums of times cannot overflow."""
+        if self.ns_per_tick is None:
+            return f"({ticks} > 0)"
         first = max(1, self._ticks_at(0) + 1)
         last = min(2**63 - 1, self._ticks_at(2**62) - 1)
-        time = f"({scaled} + ({self.offset_ns}))::BIGINT"
-        return f"CASE WHEN {ticks} BETWEEN {first} AND {last} THEN {time} END"
+        return f"({ticks} BETWEEN {first} AND {last})"
 
     def _ticks_at(self, time_ns: int) -> int:
         assert self.ns_per_tick

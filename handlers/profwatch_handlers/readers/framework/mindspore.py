@@ -9,7 +9,7 @@ import numpy as np
 
 from ...engine import fetch_value
 from ...files import FileInfo
-from ...linking.spool import Spool, as_view
+from ...linking.spool import Spool, as_view, spilling_early
 from ...reading import Reading
 from ...tables import EVENTS, STEP_MARKS
 from . import tracks
@@ -28,12 +28,26 @@ _NUMBERS = {
     "step": "step",
     "level": "level",
 }
+_FLOW_ENDS = f"""
+    SELECT flow, name = 'flow' AS begins, tid, start AS time FROM ranges
+    WHERE flow <> {_NO_FLOW} AND start > 0 AND (ph = 'X' OR name = 'flow')
+"""
+_STEP_SPANS = """
+    SELECT coalesce(given, step) AS step, given NOT NULL AS named,
+           min(start) AS start, max(stop) AS stop
+    FROM (
+        SELECT step, start, stop, CASE WHEN contains(name, 'ProfilerStep#') THEN
+            try_cast(regexp_extract(name, 'ProfilerStep#([0-9]+)$', 1) AS BIGINT) END AS given
+        FROM ranges WHERE start > 0 AND stop >= start
+    ) WHERE coalesce(given, step) >= 0 GROUP BY 1, 2
+"""
 
 
 def read(reading: Reading) -> None:
     # Up to 2.4, the ranks of one host may share a directory.
-    for number, file in enumerate(reading.source.files):
-        _read_file(reading, file, number)
+    with spilling_early(reading.db, reading.options):
+        for number, file in enumerate(reading.source.files):
+            _read_file(reading, file, number)
 
 
 def _read_file(reading: Reading, file: FileInfo, number: int) -> None:
@@ -54,14 +68,13 @@ def _read_file(reading: Reading, file: FileInfo, number: int) -> None:
         texts = {name: records.field(name) for name in _NAME_PARTS}
         columns = {**records.columns, **texts, "extra": records.text(_extra)}
         with as_view(reading.db, "batch", columns):
-            tracks.write_slices(reading, clock, query)
-            impossible += tracks.count_impossible(reading, clock, query)
-            flows.add(
-                f"SELECT flow, name = 'flow' AS begins, tid, start AS time FROM ({query}) "
-                f"WHERE flow <> {_NO_FLOW} AND start > 0 AND (ph = 'X' OR name = 'flow')"
-            )
-            if clock.ns_per_tick and not number:
-                steps.add(_step_spans(query))
+            reading.db.execute(f"CREATE TEMP TABLE ranges AS {query}")
+        tracks.write_slices(reading, clock, "FROM ranges")
+        impossible += tracks.count_impossible(reading, clock, "FROM ranges")
+        flows.add(_FLOW_ENDS)
+        if clock.ns_per_tick and not number:
+            steps.add(_STEP_SPANS)
+        reading.db.execute("DROP TABLE ranges")
         threads.update(np.unique(records.columns["tid"]).tolist())
     tracks.report_impossible(reading, file.path, impossible)
     named = {tid: (f"Thread {tid}", tid) for tid in sorted(threads)}
@@ -113,18 +126,6 @@ def _write_flows(reading: Reading, clock: Clock, flows: Spool, pid: int) -> None
         ) USING (flow)
     """
     tracks.write_flows(reading, clock, "mindspore_to_self", "async_mindspore", query)
-
-
-def _step_spans(query: str) -> str:
-    return f"""
-        SELECT coalesce(given, step) AS step, given NOT NULL AS named,
-               min(start) AS start, max(stop) AS stop
-        FROM (
-            SELECT step, start, stop, CASE WHEN contains(name, 'ProfilerStep#') THEN
-                try_cast(regexp_extract(name, 'ProfilerStep#([0-9]+)$', 1) AS BIGINT) END AS given
-            FROM ({query}) WHERE start > 0 AND stop >= start
-        ) WHERE coalesce(given, step) >= 0 GROUP BY 1, 2
-    """
 
 
 def _write_steps(reading: Reading, clock: Clock, steps: Spool) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...linking.spool import Spool, as_view
+from ...linking.spool import Spool, as_view, spilling_early
 from ...problems import Code
 from ...reading import Reading
 from ...tables import EVENTS
@@ -23,7 +23,11 @@ _SLICES = "key pid:UBIGINT tid:UBIGINT name:VARCHAR start stop"
 
 
 def read(reading: Reading) -> None:
-    capture = Capture(reading)
+    with spilling_early(reading.db, reading.options):
+        _read(Capture(reading))
+
+
+def _read(capture: Capture) -> None:
     operators, queue = _read_operators(capture), _read_queue(capture)
     if capture.wants_events:
         if operators:

@@ -13,6 +13,7 @@ from .torch_capture import Capture
 
 #: A module's call is named after its class and, behind this, the instance.
 _INSTANCE = "######"
+_MODULE = "nn.Module: "
 _CALLS = "number time tid:UBIGINT pid:UBIGINT key:UBIGINT tag"
 _NAMES = "key:UBIGINT name:VARCHAR"
 
@@ -65,7 +66,8 @@ def _read_named(capture: Capture) -> tuple[Spool, Spool]:
         with as_view(out.db, "batch", records.columns | {"name": records.field("name")}):
             named.add(f"SELECT {len(named) - 1} + row_number() OVER () AS number, * FROM batch")
     for records in capture.records("python_module_call", layouts.TORCH_MODULE_CALLS):
-        texts = {"name": records.field("name"), "uid": records.field("uid")}
+        classes = records.text(lambda fields: fields.get("name", "").removeprefix(_MODULE))
+        texts = {"name": classes, "uid": records.field("uid")}
         with as_view(out.db, "batch", records.columns | texts):
             modules.add(f"SELECT call AS number, name || '{_INSTANCE}' || uid AS module FROM batch")
     joined = f"""(
@@ -104,7 +106,7 @@ def _slices(frames: Spool, names: Spool) -> str:
             GROUP BY pid, tid, name
         )
         SELECT 'X' AS ph, 'python_function' AS cat, pid, tid, start, stop,
-               coalesce('nn.Module: ' || class || '_' || instance, name, key::VARCHAR) AS name,
+               coalesce('{_MODULE}' || class || '_' || instance, name, key::VARCHAR) AS name,
                ',"Python id":' || id || ',"Python parent id":' || parent ||
                coalesce(',"Python module id":' || instance, '') AS members
         FROM {frames.rows} LEFT JOIN names USING (key) LEFT JOIN modules USING (pid, tid, name)

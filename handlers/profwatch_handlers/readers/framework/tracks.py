@@ -45,8 +45,9 @@ def write_slices(reading: Reading, clock: Clock, query: str) -> int:
 
 def count_impossible(reading: Reading, clock: Clock, query: str) -> int:
     """How many of the rows for `write_slices` lose a time through no fault of the clock's."""
-    unfit = f"OR {clock.sql('start')} IS NULL OR {clock.sql('stop')} IS NULL"
-    condition = f"start <= 0 OR (ph = 'X' AND stop < start) {unfit if clock.ns_per_tick else ''}"
+    condition = (
+        f"NOT {clock.fits('start')} OR (ph = 'X' AND (stop < start OR NOT {clock.fits('stop')}))"
+    )
     return int(fetch_value(reading.db, f"SELECT count(*) FROM ({query}) WHERE {condition}"))
 
 
