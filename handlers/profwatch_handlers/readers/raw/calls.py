@@ -64,7 +64,7 @@ def write_calls(work: Assembly) -> None:
 def _write(work: Assembly, calls: Columns) -> None:
     side = work.host.side
     calls["ts_ns"] = side.clock.ns(calls["time"])
-    calls["dur_ns"] = side.clock.duration(calls["end"] - calls["time"])
+    calls["dur_ns"] = side.clock.duration(calls["time"], calls["end"])
     if side.clock.anchor and side.begin_ns:
         # Calls that built a graph before the capture are there to name its tasks, not to be shown.
         calls = take(calls, calls["ts_ns"] >= side.begin_ns)

@@ -29,17 +29,21 @@ class Clock:
         reach = int(_REACH_NS / self.ns_per_tick)
         return max(1, self.anchor[0] - reach), self.anchor[0] + reach
 
-    def duration(self, ticks: Array, offset: Fraction = Fraction(0)) -> Array:
-        """Only the part of the scale below 1 ns passes through a float."""
-        whole, part = divmod(self.ns_per_tick, 1)
-        ticks = ticks.astype(np.int64, copy=False)
-        if not part:
-            return ticks * whole + round(offset)
-        return ticks * whole + np.rint(ticks * float(part) + float(offset)).astype(np.int64)
-
     def ns(self, ticks: Array) -> Array:
-        if self.anchor is None:
-            return np.full(len(ticks), NO_TIME)
-        tick, time = self.anchor
-        whole, part = divmod(time, 1)
-        return self.duration(ticks.astype(np.int64, copy=False) - tick, part) + whole
+        """Whole nanoseconds, cut off as in the vendor's export."""
+        return self._scaled(ticks) if self.anchor else np.full(len(ticks), NO_TIME)
+
+    def duration(self, starts: Array, ends: Array) -> Array:
+        """The difference of two times, so that slices that touch in ticks also do in time."""
+        duration: Array = self._scaled(ends) - self._scaled(starts)
+        return duration
+
+    def _scaled(self, ticks: Array) -> Array:
+        """Only the part of the scale below 1 ns passes through a float."""
+        tick, time = self.anchor or (0, Fraction(0))
+        (origin, offset), (whole, part) = divmod(time, 1), divmod(self.ns_per_tick, 1)
+        ticks = ticks.astype(np.int64, copy=False) - tick
+        scaled: Array = ticks * whole + origin
+        if part:
+            scaled += np.floor(ticks * float(part) + float(offset)).astype(np.int64)
+        return scaled

@@ -127,7 +127,7 @@ class Communication:
         for rows in self._work.out.fetch('SELECT number, time, "end" FROM operators'):
             times = {
                 "start_ns": clock.ns(rows["time"]),
-                "dur_ns": clock.duration(rows.pop("end") - rows["time"]),
+                "dur_ns": clock.duration(rows["time"], rows.pop("end")),
             }
             self._work.out.keep(self.spans, rows | times)
 
@@ -154,10 +154,9 @@ class Communication:
         """
         for spans in self.spans:
             out.write(EVENTS, query, spans=spans)
-        launched = (
-            "SELECT thread, call_ns, tid, time, ordinal FROM operators JOIN lanes USING (comm_group) "
-            f"WHERE model = {NONE}"
-        )
+        launched = """
+            SELECT thread, call_ns, tid, time, ordinal FROM operators JOIN lanes USING (comm_group)
+        """
         for rows in out.fetch(launched):
             more = {
                 "start_ns": self._side.clock.ns(rows["time"]),

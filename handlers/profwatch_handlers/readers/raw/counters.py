@@ -86,12 +86,14 @@ class Counters:
             counts = dict(zip(COUNTS, np.where(leads, own, other), strict=True))
             cores = self._side.hardware("aiv_num" if prefix == "aiv_" else "ai_core_num")
             time = _core_time(counts["cycles"], np.where(leads, blocks, other_blocks), cores, mhz)
+            if not prefix:  # for chips of one kind of core, the vendor derives all from two decimals
+                time = np.round(time, 2)
             columns["aiv_time_us" if prefix == "aiv_" else "aicore_time_us"] = time
             columns[f"{prefix}total_cycles"] = counts["cycles"]
             columns |= metrics.columns(counts, time)
-        return columns | self._bounds(columns, kernels["end"] - kernels["time"])
+        return columns | self._bounds(columns, kernels["dur_ns"])
 
-    def _bounds(self, columns: Columns, ticks: Array) -> Columns:
+    def _bounds(self, columns: Columns, dur_ns: Array) -> Columns:
         bounds = {}
         for style in ("", "_exe"):
             pipes = [columns.get(f"{pipe}{style}_ratio") for pipe in ("mte2", "mac", "vec")]
@@ -99,7 +101,6 @@ class Counters:
                 bounds["memory_bound"] = share(ratios[0], np.maximum(ratios[1], ratios[2]))
         for prefix in ("", "aic_"):
             if f"{prefix}mac_ratio" in columns:
-                dur_ns = ticks * float(self._side.clock.ns_per_tick)
                 possible = dur_ns * self._mhz * self._side.hardware("ai_core_num") / 1000
                 bounds["cube_utilization_pct"] = 100 * share(
                     columns[f"{prefix}total_cycles"], possible
@@ -127,4 +128,4 @@ class Counters:
 def _core_time(cycles: Array, blocks: Array, cores: float, mhz: Array) -> Array:
     """The time of one core: the cycles of an average block, times the rounds that were needed."""
     rounds = np.ceil(blocks / cores) if cores else 0
-    return np.round(share(cycles, mhz * blocks) * rounds, 2)
+    return share(cycles, mhz * blocks) * rounds

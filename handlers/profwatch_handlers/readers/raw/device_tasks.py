@@ -54,7 +54,7 @@ class DeviceTasks:
         runs = self._named(take(runs, np.lexsort((runs["ordinal"], runs["time"]))))
         clock = self.side.clock
         runs["start_ns"] = clock.ns(runs["time"])
-        runs["dur_ns"] = clock.duration(runs["end"] - runs["time"])
+        runs["dur_ns"] = clock.duration(runs["time"], runs["end"])
         runs["lap"] = self._laps.at(runs["stream"], runs["time"])
         slots = slot(runs["stream"], runs["lap"], runs["task"], runs["context"])
         sent = self.sent.having(slots)

@@ -67,8 +67,8 @@ def write_tasks(work: Assembly, side: Side, runs: Columns) -> None:
             "type": texts(map(json.dumps, types)),
         },
     )
-    # Communication's flows lead to the operator, and a graph's task has no call of its own.
-    linked = take(runs, (runs["collective"] < 0) & (runs["model"] == NONE))
+    # Communication's flows lead to the operator.
+    linked = take(runs, runs["collective"] < 0)
     write_flows(work, side, pid, linked | {"tid": linked["stream"], "serial": linked["ordinal"]})
 
 

@@ -50,7 +50,7 @@ def write_host_marks(work: Assembly) -> None:
     for rows in host["marks"]:
         work.tracks.threads(pid, "Thread", rows["thread"])
         clock = host.side.clock
-        times = {"ns": clock.ns(rows["time"]), "dur_ns": clock.duration(rows["end"] - rows["time"])}
+        times = {"ns": clock.ns(rows["time"]), "dur_ns": clock.duration(rows["time"], rows["end"])}
         out.load("mark_parts", [rows | times])
     out.db.execute(_LONG_MARKS)
     out.db.execute(_MARKS)
