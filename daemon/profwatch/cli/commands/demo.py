@@ -1,0 +1,96 @@
+"""`profwatch demo`"""
+
+from __future__ import annotations
+
+import shlex
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ...errors import ProfwatchError
+from ...settings import values
+from ...settings.serving import Http
+from ..options import Context, Parsed, with_context
+
+if TYPE_CHECKING:
+    from ...operating.demo import Demo
+
+_FAULTS = ["slow-rank", "slow-link", "host-bound", "data-loader", "frequency-drop", "none"]
+
+
+@click.command()
+@click.option("--ranks", type=click.IntRange(2, 1024), default=8, help="Ranks in the job (8).")
+@click.option(
+    "--fault", type=click.Choice(_FAULTS), default=_FAULTS[0], help="What is wrong with the job."
+)
+@click.option(
+    "--listen",
+    type=Parsed("address", values.address),
+    metavar="HOST:PORT",
+    help="By default 127.0.0.1:9785, or a free port if that is taken.",
+)
+@click.option("--once", is_flag=True, help="End after the results instead of serving on.")
+@with_context
+def command(
+    context: Context, ranks: int, fault: str, listen: values.Address | None, once: bool
+) -> None:
+    """Watch the daemon pick up a synthetic training job. Needs no NPU.
+
+    All is in a temporary directory and is deleted at the end. --state keeps the results.
+    """
+    from ...operating.demo import free_or_any, running
+
+    listen = listen or free_or_any(Http().listen)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="profwatch-demo-") as scratch,
+            running(Path(scratch), context.state_flag, context.config_flag, listen) as demo,
+        ):
+            target = _perform(demo, ranks, fault)
+            if not once:
+                _serve_on(demo, target)
+    except KeyboardInterrupt:
+        click.echo("\nThe demo has ended.")
+
+
+def _perform(demo: Demo, ranks: int, fault: str) -> str:
+    from profwatch_handlers.synthetic import write_job
+
+    from ...operating.demo import demo_job
+
+    _say(f"The daemon at http://{demo.address()} is watching {demo.root}")
+    job = demo_job(ranks, fault)
+    planted = ", ".join(map(str, job.faults)) or "nothing"
+    _say(f"A synthetic job of {ranks} ranks is writing its profiles there. Planted: {planted}")
+    write_job(job, demo.root, pause=0.15)
+    profiles = demo.wait_for_profiles(ranks)
+    _say("$ profwatch list")
+    demo.profwatch("list")
+    if wrong := [str(row["id"]) for row in profiles if row["status"] != "done"]:
+        demo.profwatch("show", wrong[0])
+        raise ProfwatchError(f"These profiles of the demo are not done: {', '.join(wrong)}.")
+    target = demo.wait_for_target()
+    _say(f"$ profwatch show {target}")
+    demo.profwatch("show", target)
+    return target
+
+
+def _serve_on(demo: Demo, target: str) -> None:
+    from ...operating.installing import this_program
+
+    _say("Open this in a browser:")
+    demo.profwatch("token")
+    _say("Or, in another terminal:")
+    for words in (["list"], ["ops", target], ["timeline", target, "-o", "job.json.gz"]):
+        click.echo("  " + shlex.join([*this_program(), *words, "--state", str(demo.state.path)]))
+    click.echo(f"  curl http://{demo.address()}/metrics")
+    click.echo(f"  cp -r YOUR_PROFILE {shlex.quote(str(demo.root))}")
+    _say("Ctrl-C ends the demo.")
+    if demo.process.wait():
+        raise ProfwatchError("The daemon ended unexpectedly; see above.")
+
+
+def _say(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)
