@@ -26,7 +26,7 @@ class Workers:
         "Tries before a parse that crashes or is stopped counts as failed.",
     )
     retry_delay: float = setting(
-        "5s", duration, "Wait before the second try. Each later wait is four times as long."
+        "2s", duration, "Wait before the second try. Each later wait is four times as long."
     )
     priority: str = setting(
         "idle",

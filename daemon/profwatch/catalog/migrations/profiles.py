@@ -88,7 +88,8 @@ CREATE TABLE roots (
     watch TEXT,
     up INTEGER NOT NULL,
     problem TEXT,
-    swept_at TEXT
+    swept_at TEXT,
+    skipped TEXT NOT NULL DEFAULT '[]'
 );
 
 CREATE TABLE files (

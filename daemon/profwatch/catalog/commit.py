@@ -1,0 +1,234 @@
+"""The one way by which a result folder enters the catalog.
+
+A crash before the rename leaves a folder in `staging/`, which the next writer deletes. A crash
+between the rename and the transaction leaves one in `results/`, which it adopts.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from profwatch_handlers.manifest import MANIFEST, BadManifest, Manifest
+
+from ..state import sync
+from .database import Catalog, Row, cell, timestamp
+from .targets import path_of
+
+log = logging.getLogger(__name__)
+
+USABLE = ("done", "partial")
+#: The tables that `Manifest.rows` may fill. A revision replaces the profile's rows in each.
+SUMMARY_TABLES = ("steps", "op_stats", "api_stats", "comm_stats", "memory_stats", "findings")
+#: The columns of `profiles` that only the catalog knows. They travel in `Manifest.catalog`.
+_ENTRY = (
+    *("origin", "root", "labels", "present", "seen_at", "parsed_at"),
+    *("volume", "inode", "anchors", "marks", "modified_ns", "changed_ns"),
+)
+_JSON = ("labels", "anchors", "marks")
+_FACTS = (
+    *("kind", "result", "host", "rank", "clock", "started_ns", "ended_ns", "event_count"),
+    *("metadata", "revision", "digest"),
+)
+
+
+@dataclass(frozen=True)
+class Committed:
+    """The end of one round."""
+
+    #: The profile's row after it, and before it (None if the folder brought the profile).
+    profile: Row
+    before: Row | None
+    #: This round's own; it may have failed while the profile keeps an earlier result.
+    manifest: Manifest
+    #: False if the earlier result stays: the round failed, or found nothing new.
+    is_revision: bool
+    #: False for backlog, scans, retries, reader upgrades and rebuilds, which notify nobody.
+    live: bool
+
+
+Hook = Callable[[Committed], None]
+
+
+def commit(
+    catalog: Catalog,
+    staged: Path,
+    manifest: Manifest,
+    *,
+    live: bool = False,
+    inside: Hook = lambda committed: None,
+) -> Committed | None:
+    """Take a folder, whose files are on the disk already (`state.sync_tree`), and use it up.
+
+    With `manifest.revision` 0 it is our own parse of the profile `manifest.uid`. Otherwise it has
+    been committed before, here or elsewhere, and None is returned if it is no newer than ours.
+    `inside` runs within the transaction.
+    """
+    if not re.fullmatch(r"[0-9a-f]{32}", manifest.uid):
+        raise BadManifest(f"{staged / MANIFEST} has no valid uid.")
+    before = catalog.row("SELECT * FROM profiles WHERE uid = ?", [manifest.uid])
+    if manifest.revision and before and before["revision"] >= manifest.revision:
+        shutil.rmtree(staged, ignore_errors=True)
+        return None
+    is_revision = True
+    if not manifest.revision:
+        assert before
+        is_revision = not _stays(catalog, before, manifest)
+        manifest.revision = before["revision"] + is_revision
+        manifest.path = str(path_of(before))
+        manifest.catalog = _entry(before) | {"parsed_at": timestamp(), "live": live}
+    folder = _place(catalog, staged, manifest) if is_revision else staged
+    try:
+        with catalog.transaction():
+            profile_id = _write_profile(catalog, before, manifest)
+            if is_revision:
+                _write_result(catalog, profile_id, folder, manifest)
+            else:
+                assert before
+                _write_round(catalog, before, manifest)
+            profile = catalog.profile(profile_id)
+            assert profile
+            committed = Committed(profile, before, manifest, is_revision, live)
+            inside(committed)
+    except BaseException:
+        if folder != staged:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    if not is_revision:
+        shutil.rmtree(staged, ignore_errors=True)
+    elif before and before["folder"] and catalog.state.path / before["folder"] != folder:
+        shutil.rmtree(catalog.state.path / before["folder"], ignore_errors=True)
+    return committed
+
+
+def update_manifest(catalog: Catalog, profile: Row, **fields: Any) -> bool:
+    """Keep a stored manifest in step with its row, so that a rebuild gives the same row."""
+    if not profile["folder"]:
+        return False
+    folder = catalog.state.path / profile["folder"]
+    try:
+        manifest = Manifest.load(folder)
+    except (FileNotFoundError, BadManifest):
+        return False
+    manifest.path = str(path_of(profile))
+    manifest.catalog |= _entry(profile)
+    vars(manifest).update(fields)
+    manifest.save(folder)
+    sync(folder / MANIFEST)
+    return True
+
+
+def _entry(profile: Row) -> dict[str, Any]:
+    entry = {name: profile[name] for name in ("id", *_ENTRY)}
+    return entry | {name: json.loads(entry[name]) for name in _JSON}
+
+
+def _stays(catalog: Catalog, before: Row, new: Manifest) -> bool:
+    if before["result"] in USABLE and not new.usable:
+        return True
+    if before["digest"] != new.digest:
+        return False
+    inputs = {name: getattr(new, name) for name in ("stamp", "readers", "files", "source_bytes")}
+    return update_manifest(catalog, before, **inputs)
+
+
+def _place(catalog: Catalog, staged: Path, manifest: Manifest) -> Path:
+    folder = catalog.state.results / manifest.uid[:2] / f"{manifest.uid}-{manifest.revision}"
+    if staged != folder:
+        manifest.save(staged)
+        sync(staged / MANIFEST)
+        sync(staged)
+        if not folder.parent.is_dir():
+            folder.parent.mkdir()
+            sync(catalog.state.results)
+        shutil.rmtree(folder, ignore_errors=True)
+        staged.rename(folder)
+        sync(folder.parent)
+    return folder
+
+
+def _write_profile(catalog: Catalog, before: Row | None, manifest: Manifest) -> int:
+    is_ours = manifest.catalog.get("origin") == catalog.state.origin()
+    ended = {"status": manifest.result, "waiting_for": None, "queued_ns": None, "attempts": 0}
+    ended |= {"not_before_ns": 0, "source_bytes": manifest.source_bytes}
+    if before and is_ours:
+        # If the files have changed since, a later round has begun, and the status is that one's.
+        is_current = before["stamp"] == manifest.stamp
+        values = {"readers": manifest.readers, **(ended if is_current else {})}
+        catalog.update("profiles", before["id"], values)
+        return int(before["id"])
+
+    values = {name: manifest.catalog[name] for name in _ENTRY if name in manifest.catalog} | ended
+    values |= {"uid": manifest.uid, "kind": manifest.kind, "stamp": manifest.stamp}
+    values |= {"path": manifest.path, "raw_path": os.fsencode(manifest.path)}
+    values["readers"] = manifest.readers
+    rival = catalog.row(
+        "SELECT * FROM profiles WHERE raw_path = ? AND present AND origin = ? AND uid <> ?",
+        [values["raw_path"], values.get("origin"), manifest.uid],
+    )
+    if rival and values.get("present", 1):  # one path has one present capture: the later
+        if (rival["seen_at"] or "") > (values.get("seen_at") or ""):
+            values["present"] = 0
+        else:
+            catalog.update("profiles", rival["id"], {"present": 0})
+    if before:
+        catalog.update("profiles", before["id"], values)
+        return int(before["id"])
+    if is_ours and not catalog.profile(manifest.catalog.get("id", 0)):
+        values["id"] = manifest.catalog.get("id")
+    return catalog.insert("profiles", values)
+
+
+def _write_result(catalog: Catalog, profile_id: int, folder: Path, manifest: Manifest) -> None:
+    values = {name: getattr(manifest, name) for name in _FACTS}
+    values["parsed_at"] = manifest.catalog.get("parsed_at")
+    values["folder"] = str(folder.relative_to(catalog.state.path))
+    catalog.update("profiles", profile_id, values)
+    artifacts = [vars(each) | {"path": folder / each.path} for each in manifest.artifacts]
+    tables = {table: manifest.rows.get(table, []) for table in SUMMARY_TABLES} | {
+        "artifacts": [each for each in artifacts if each["path"].exists()],  # unless pruned
+        "problems": [vars(problem) for problem in manifest.problems],
+    }
+    for table in manifest.rows.keys() - tables.keys():
+        log.warning("The catalog has no table %s; its rows are only in the summary", table)
+    for table, rows in tables.items():
+        catalog.execute(f"DELETE FROM {table} WHERE profile_id = ?", [profile_id])
+        _insert_rows(catalog, table, profile_id, rows)
+    _write_files(catalog, profile_id, manifest)
+
+
+def _write_round(catalog: Catalog, before: Row, manifest: Manifest) -> None:
+    catalog.execute("DELETE FROM problems WHERE profile_id = ? AND later_round", [before["id"]])
+    if before["digest"] == manifest.digest:
+        _write_files(catalog, before["id"], manifest)
+    else:
+        causes = [vars(p) | {"later_round": 1} for p in manifest.problems if p.severity != "info"]
+        _insert_rows(catalog, "problems", before["id"], causes)
+
+
+def _write_files(catalog: Catalog, profile_id: int, manifest: Manifest) -> None:
+    names = ("path", "size", "reader", "reads")
+    rows = [{name: getattr(file, name) for name in names} for file in manifest.files]
+    catalog.execute("DELETE FROM files WHERE profile_id = ?", [profile_id])
+    _insert_rows(catalog, "files", profile_id, rows)
+
+
+def _insert_rows(catalog: Catalog, table: str, profile_id: int, rows: list[Row]) -> None:
+    if not rows:
+        return
+    given = {name for row in rows for name in row} - {"profile_id", "job_id"}
+    columns = [c[1] for c in catalog.execute(f"PRAGMA table_info({table})") if c[1] in given]
+    if unknown := given.difference(columns):
+        log.warning("%s has no column %s; it is only in the summary", table, sorted(unknown))
+    catalog.connection.executemany(
+        f"INSERT INTO {table} ({', '.join(['profile_id', *columns])}) "
+        f"VALUES (?{', ?' * len(columns)})",
+        ([profile_id, *(cell(row.get(name)) for name in columns)] for row in rows),
+    )

@@ -1,0 +1,81 @@
+"""Brings the catalog and the folders back into agreement after a crash, or a lost catalog."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from profwatch_handlers.manifest import BadManifest, Manifest
+
+from ..state import State
+from .commit import commit
+from .database import Catalog
+from .writing import open_for_writing
+
+log = logging.getLogger(__name__)
+
+Adopt = Callable[[Path, Manifest, bool], object]
+
+
+def recover(catalog: Catalog, adopt: Adopt) -> int:
+    """Call before any other write. `adopt(folder, manifest, live)` commits a folder.
+
+    Returns how many folders the catalog did not know.
+    """
+    state = catalog.state
+    for leftover in state.staging.iterdir():
+        remove(leftover)
+    listed = {folder for (folder,) in catalog.execute("SELECT folder FROM profiles")}
+    on_disk = {str(folder.relative_to(state.path)) for folder in state.results.glob("*/*")}
+    unknown = sorted(on_disk - listed)
+    for name in unknown:
+        folder = state.path / name
+        try:
+            manifest = Manifest.load(folder)
+            interrupted = catalog.value("SELECT 1 FROM profiles WHERE uid = ?", [manifest.uid])
+            adopt(folder, manifest, bool(interrupted and manifest.catalog.get("live")))
+        except (FileNotFoundError, NotADirectoryError):  # its removal had begun
+            remove(folder)
+        except BadManifest as error:
+            log.warning("A stored result is left out of the catalog: %s", error)
+    with catalog.transaction():
+        catalog.execute("UPDATE profiles SET status = 'queued' WHERE status = 'parsing'")
+        catalog.execute("DELETE FROM roots")
+        for name in filter(None, listed - on_disk):
+            forgotten = "UPDATE profiles SET digest = NULL, readers = NULL WHERE folder = ?"
+            if catalog.execute(forgotten, [name]).rowcount:
+                log.warning("The result in %s is missing; it is made again if it can be", name)
+    for cache in state.caches.iterdir():
+        if not keeps_cache(catalog, cache.name):
+            remove(cache)
+    return len(unknown)
+
+
+def rebuild(state: State) -> int:
+    """Make a new catalog from the result folders alone, and return its number of profiles.
+
+    The old one is kept as `catalog.db.damaged`. Raises `Locked` while a daemon runs.
+    """
+    with state.lock("doctor"):
+        if state.catalog.exists():
+            state.catalog.replace(f"{state.catalog}.damaged")
+        for suffix in ("-wal", "-shm", "-journal"):
+            Path(f"{state.catalog}{suffix}").unlink(missing_ok=True)
+        with open_for_writing(state) as catalog:
+            recover(catalog, lambda folder, manifest, live: commit(catalog, folder, manifest))
+            return int(catalog.value("SELECT count(*) FROM profiles"))
+
+
+def keeps_cache(catalog: Catalog, uid: str) -> bool:
+    """Finished pieces are of use while a round is open, or more data is likely to come."""
+    query = "SELECT status FROM profiles WHERE uid = ? AND present"
+    return catalog.value(query, [uid]) in ("collecting", "queued", "parsing", "partial")
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+import click
+
+from ...catalog import resolve_target
+from ...errors import ProfwatchError
+from ..options import Context, with_context, with_format
+from ..outcomes import print_outcomes
+from ..progress import rounds_bar
+
+
+@click.command()
+@click.argument("targets", nargs=-1, metavar="[TARGET]...")
+@click.option("--all", "everything", is_flag=True, help="Also partial and unsupported profiles.")
+@with_context
+@with_format
+def command(context: Context, targets: tuple[str, ...], everything: bool, format: str) -> None:
+    """Parse profiles again: those named, or else all that have failed."""
+    from ...service.client import perform
+
+    with context.catalog() as catalog:
+        origin = context.state.origin()
+        rows = [row for target in targets for row in resolve_target(catalog, target).profiles]
+        for row in rows:
+            if not row["present"] or row["origin"] != origin:
+                where = f"on {row['origin']}" if row["present"] else "gone"
+                raise ProfwatchError(f"The files of profile {row['id']} are {where}.")
+        if not targets:
+            statuses = "'failed', 'partial', 'unsupported'" if everything else "'failed'"
+            query = (
+                f"SELECT id FROM profiles WHERE status IN ({statuses}) AND present AND origin = ?"
+            )
+            rows = catalog.rows(query, [origin])
+    if rows:
+        with rounds_bar() as progress:
+            payload = {"ids": [row["id"] for row in rows]}
+            rows = perform(context.settings, "retry", payload, progress)["profiles"]
+    print_outcomes(rows, format, "No profile needs another try.")

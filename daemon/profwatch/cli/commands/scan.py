@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+import os
+
+import click
+
+from ...errors import UsageError
+from ...text import printable
+from ..options import Context, with_context, with_format
+from ..outcomes import print_outcomes
+from ..progress import rounds_bar
+
+
+@click.command()
+@click.argument("roots", nargs=-1, metavar="ROOT...")
+@with_context
+@with_format
+def command(context: Context, roots: tuple[str, ...], format: str) -> None:
+    """Parse the profiles under directories now, as they lie.
+
+    Only what is new or has changed is read. A running daemon does the work itself. Without a ROOT,
+    those in the settings are scanned. Exits with 1 if a profile has failed.
+    """
+    from ...service.client import perform
+
+    paths = [os.path.abspath(root) for root in roots or [r.path for r in context.settings.roots]]
+    if not paths:
+        raise UsageError("Name a directory to scan: `profwatch scan ROOT`.")
+    for path in paths:
+        try:
+            os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise UsageError(f"Cannot scan {path}: it does not exist.") from None
+    with rounds_bar() as progress:
+        answer = perform(context.settings, "scan", {"paths": paths}, progress)
+    for path, reason in answer["skipped"].items():
+        click.echo(printable(f"Skipped {path}: {reason}."), err=True)
+    empty = "No profile was found. Name a *_ascend_pt, *_ascend_ms or PROF_*, or a folder above it."
+    print_outcomes(answer["profiles"], format, empty)

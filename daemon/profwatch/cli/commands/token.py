@@ -1,0 +1,24 @@
+from __future__ import annotations
+
+import click
+
+from ...web.link import link
+from ..options import Context, with_context
+
+
+@click.command()
+@click.option("--bare", is_flag=True, help="Print the token alone, for `Authorization: Bearer`.")
+@click.option("--renew", is_flag=True, help="Replace the token, which signs everybody out.")
+@with_context
+def command(context: Context, bare: bool, renew: bool) -> None:
+    """Print the link that signs a browser in."""
+    state = context.state
+    token = state.token()
+    if renew:
+        try:
+            state.renew_token()
+        except PermissionError as error:
+            raise state.denied(error, "write") from error
+        token = state.token()
+    listen = (state.holder() or {}).get("listen") or str(context.settings.http.listen)
+    click.echo(token if bare else link(listen, token))

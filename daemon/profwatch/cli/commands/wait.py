@@ -1,0 +1,87 @@
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import time
+from pathlib import Path
+
+import click
+
+from ...catalog import PENDING, NoCatalog, Row, path_of, under
+from ...catalog.targets import owner_row
+from ...errors import TimedOut
+from ..options import DURATION, Context, with_context, with_format
+from ..output import print_rows
+
+_COLUMNS = ("id", "status", "kind", "rank", "revision", "path")
+#: A change that the daemon has not taken up within so many seconds is one that it leaves alone.
+_NOTICED_WITHIN = 10.0
+
+
+@click.command()
+@click.argument("path")
+@click.option("--count", type=click.IntRange(0), default=1, help="Profiles to wait for [1].")
+@click.option("--timeout", type=DURATION, metavar="S", help="Give up, with exit code 3.")
+@with_context
+@with_format
+def command(context: Context, path: str, count: int, timeout: float | None, format: str) -> None:
+    """Wait until the profiles at or under PATH have been parsed.
+
+    For job scripts. PATH need not exist yet.
+    """
+    began, warned = time.monotonic(), False
+    deadline = math.inf if timeout is None else began + timeout
+    while True:
+        looked = time.monotonic()
+        place = Path(os.path.realpath(path))
+        rows = _profiles(context, place)
+        lacking = _lacking(rows, count) or _unnoticed(context, place, rows)
+        if not lacking:
+            print_rows(rows, format, _COLUMNS)
+            return
+        now = time.monotonic()
+        idle = "" if context.state.holder() else f" No daemon runs on {context.state.path}."
+        if now >= deadline:
+            raise TimedOut(f"Timed out after {timeout:g} s at {place}: {lacking}.{idle}")
+        if idle and not warned and now - began > 5:
+            click.echo(f"Still waiting.{idle}", err=True)
+            warned = True
+        time.sleep(min(deadline - now, max(0.1, 5 * (now - looked))))
+
+
+def _profiles(context: Context, place: Path) -> list[Row]:
+    condition, parameters = under(place)
+    columns = ", ".join([*_COLUMNS, "waiting_for", "stamp", "raw_path"])
+    try:
+        with context.catalog() as catalog:
+            query = f"SELECT {columns} FROM profiles WHERE {condition} AND present ORDER BY path"
+            rows = catalog.rows(query, parameters)
+            return rows or list(filter(None, [owner_row(catalog, place)]))
+    except NoCatalog:
+        return []
+
+
+def _lacking(rows: list[Row], count: int) -> str:
+    for row in rows:
+        if row["status"] in PENDING:
+            why = f" ({row['waiting_for']})" if row["waiting_for"] else ""
+            return f"{row['path']} is {row['status']}{why}"
+    return f"{len(rows)} of {count} profiles have been found" if len(rows) < count else ""
+
+
+def _unnoticed(context: Context, place: Path, rows: list[Row]) -> str:
+    """A script may get here so soon after its last write that the catalog is not yet pending."""
+    from profwatch_handlers import layout
+
+    if not context.state.holder():
+        return ""
+    options, stamps = context.settings.options(), {path_of(row): row["stamp"] for row in rows}
+    patience_ns = (_NOTICED_WITHIN + context.settings.watching.poll) * 1e9
+    with contextlib.suppress(OSError):  # this user may be unable to read what the daemon can
+        for found in layout.search(place, exclude=lambda path: str(path) in options.ignored):
+            inventory = layout.take_inventory(found, options)
+            is_fresh = 0 <= time.time_ns() - inventory.changed_ns < patience_ns
+            if is_fresh and stamps.get(found.path) != inventory.stamp:
+                return f"{found.path} has just changed"
+    return ""

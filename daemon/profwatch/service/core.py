@@ -1,0 +1,286 @@
+"""The writer's loop. Every write to the catalog happens on its thread."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import pkgutil
+import queue
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from profwatch_handlers import formats
+from profwatch_handlers.manifest import Manifest
+
+from ..catalog import Row, under
+from ..catalog.commit import Committed, commit
+from ..catalog.database import DamagedCatalog, explain
+from ..catalog.queue import Priority, enqueue
+from ..catalog.recovery import recover, remove
+from ..catalog.writing import open_for_writing
+from ..settings import Settings
+from ..state import State
+from ..watching import news
+from ..workers import Task, Workers
+from .extensions import EXTENSIONS, Extension
+from .metrics import Metrics
+from .requests import Requests
+from .roots import Roots
+from .rounds import Rounds
+from .slots import Done, Slots, Work
+from .tracking import Tracker
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_TICK = 1.0
+#: The fork server ends when it has had nothing to do for so long.
+_REST_AFTER = 30.0
+#: After a write has failed, nothing is started for so long.
+_AFTER_STORAGE_ERROR = 2.0
+_MOST_AT_ONCE = 500
+
+
+class Service:
+    """Make it while holding the state's lock, in a `with`.
+
+    Other threads may use `settings`, `state`, `workers`, `post`, `call` and `stop`.
+    """
+
+    def __init__(self, settings: Settings, *, daemon: bool, workers: Workers | None = None) -> None:
+        self.settings = settings
+        #: False while a command runs the service for one request.
+        self.daemon = daemon
+        self.state = State(settings.state_dir)
+        self.workers = workers or Workers(settings.workers)
+        #: Why nothing is being started; empty while work goes on.
+        self.paused = ""
+        self.stopping = False
+        #: When the loop last turned.
+        self.beat = time.monotonic()
+        self._inbox: queue.SimpleQueue[news.News | Callable[[], object]] = queue.SimpleQueue()
+        self._next_tick = 0.0
+        self._failed_write: tuple[float, str] | None = None
+        self.catalog = open_for_writing(self.state)
+        self.tracker = Tracker(self.catalog, self._profile_changed)
+        self.roots = Roots(self.catalog, self.post)
+        self.slots = Slots(self)
+        self.rounds = Rounds(self)
+        self.metrics = Metrics(self)
+        self.extensions: list[Extension] = [pkgutil.resolve_name(n)(self) for n in EXTENSIONS]
+        self.requests = Requests(self)
+
+    def __enter__(self) -> Service:
+        with ExitStack() as undo:
+            undo.callback(self.catalog.close)
+            undo.callback(self.workers.close)
+            if adopted := recover(self.catalog, self.commit):
+                log.info("Took %d stored results into the catalog", adopted)
+            self.tell(lambda extension: extension.start())
+            undo.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stopping = True
+        self.requests.abandon()
+        self.roots.stop()
+        self.workers.close()
+        try:
+            self.tell(lambda extension: extension.stop())
+            self.catalog.execute("UPDATE profiles SET status = 'queued' WHERE status = 'parsing'")
+            self.catalog.execute("DELETE FROM roots")
+        except sqlite3.Error as error:
+            log.warning("The queue is left for the next start to tidy: %s", error)
+        finally:
+            for leftover in self.state.staging.glob("*"):
+                remove(leftover)
+            self.catalog.close()
+
+    def post(self, item: news.News | Callable[[], object]) -> None:
+        """Have the loop take news, or call a function. Safe in a signal handler too."""
+        self._inbox.put(item)
+
+    def call(self, function: Callable[[], T]) -> Future[T]:
+        """Like `post`, for a thread that wants the answer."""
+        future: Future[T] = Future()
+        self.post(lambda: _fulfil(future, function))
+        return future
+
+    def stop(self) -> None:
+        self.stopping = True
+        self.post(lambda: None)
+
+    def in_thread(self, function: Callable[[], Any], done: Done) -> None:
+        """Run what may block. `done` is called on the writer's thread."""
+
+        def run() -> None:
+            future: Future[Any] = Future()
+            _fulfil(future, function)
+            self.post(lambda: done(future))
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def submit(self, task: Task, done: Done) -> Work:
+        """Run a task in a worker when a slot is free: after live captures, before backlog."""
+        self.rounds.waiting.append(work := Work(task, done))
+        self.post(lambda: None)
+        return work
+
+    def commit(self, staged: Path, manifest: Manifest, live: bool = False) -> Committed | None:
+        """`catalog.commit.commit`, with the extensions' hooks."""
+
+        def inside(committed: Committed) -> None:
+            self.tell(lambda extension: extension.in_commit(committed))
+
+        committed = commit(self.catalog, staged, manifest, live=live, inside=inside)
+        if committed:
+            self.tell(lambda extension: extension.after_commit(committed))
+        return committed
+
+    def tell(self, hook: Callable[[Extension], object]) -> None:
+        """Call every extension. A fault in one is logged, and stops neither the others nor us."""
+        for extension in self.extensions:
+            try:
+                hook(extension)
+            except Exception as error:
+                if self.is_storage_error(error):
+                    raise
+                log.exception("%s failed", type(extension).__name__)
+
+    def queue_upgrades(self, path: Path) -> None:
+        """Parse again what was read by other readers, or under other options."""
+        condition, parameters = under(path)
+        current = formats.signature(self.settings.options())
+        outdated = f"{condition} AND readers IS NOT ?"
+        if count := enqueue(self.catalog, outdated, [*parameters, current], Priority.UPGRADE):
+            log.info("The readers have changed: %d profiles under %s are queued", count, path)
+
+    def has_room(self) -> bool:
+        return self.state.free_bytes() >= self.settings.storage.min_free
+
+    @staticmethod
+    def is_storage_error(error: BaseException) -> bool:
+        """Whether the state cannot be written for now, through no fault of the work in hand."""
+        if isinstance(error, sqlite3.Error):
+            passing = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY)
+            return getattr(error, "sqlite_errorcode", 0) & 0xFF in passing
+        passing_errnos = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
+        return isinstance(error, OSError) and error.errno in passing_errnos
+
+    def turn(self, longest: float = _TICK) -> None:
+        """Wait for something to happen, and deal with it."""
+        wait = min(longest, 0.1 if self.requests.active else self._next_tick - time.monotonic())
+        items = []
+        try:
+            items.append(self._inbox.get(timeout=max(0.0, wait)))
+            while len(items) < _MOST_AT_ONCE:
+                items.append(self._inbox.get_nowait())
+        except queue.Empty:
+            pass
+        # News first: a function that a thread posts after its news expects them to be in.
+        if batch := [item for item in items if not callable(item)]:
+            with self._guard(), self.tracker.batch():
+                for item in batch:
+                    self._take(item)
+        for function in filter(callable, items):
+            with self._guard():
+                function()
+            self.beat = time.monotonic()
+        self.beat = time.monotonic()
+        if self.stopping:
+            return
+        if self.beat >= self._next_tick:
+            self._next_tick = self.beat + _TICK
+            with self._guard():
+                self._tick()
+        with self._guard():
+            self.requests.advance()
+        with self._guard():
+            if not self.paused:
+                self.rounds.dispatch()
+
+    def _take(self, item: news.News) -> None:
+        match item:
+            case news.Seen():
+                self.tracker.seen(item)
+                if item.live:
+                    self.workers.warm()
+            case news.Gone():
+                self.tracker.gone(item)
+            case news.EarlyData():
+                if row := self.tracker.at(item.path):
+                    self.rounds.early[row["id"]] = None
+            case news.RootUp():
+                self.tracker.relabel(item.root.path, item.root.labels)
+                self.queue_upgrades(item.top)
+            case news.EventsLost():
+                self.metrics.events_lost.inc()
+                log.warning("Events under %s were lost: %s", item.root.path, item.reason)
+
+    def _tick(self) -> None:
+        self.workers.rest(_REST_AFTER)
+        reason = ""
+        if self._failed_write and time.monotonic() < self._failed_write[0]:
+            reason = self._failed_write[1]
+        elif not self.has_room():
+            floor = f"storage.min_free ({self.settings.storage.min_free / 1e6:,.0f} MB)"
+            reason = f"the disk of {self.state.path} has less free than {floor}"
+        elif self._failed_write:
+            self._catch_up()
+        self._pause(reason)
+        self.roots.record()
+        if not self.paused:
+            self.tell(lambda extension: extension.tick())
+
+    def _pause(self, reason: str) -> None:
+        if reason and not self.paused:
+            log.error("Work is paused, since %s. It resumes by itself", reason)
+        elif self.paused and not reason:
+            log.info("Work resumes")
+        self.paused = reason
+
+    def _catch_up(self) -> None:
+        """News and results were dropped while writes failed."""
+        running = [work.profile_id for work in self.slots.running]
+        for row in self.catalog.rows("SELECT id FROM profiles WHERE status = 'parsing'"):
+            if row["id"] not in running:
+                self.catalog.update("profiles", row["id"], {"status": "queued"})
+        if self.daemon:
+            self.roots.watch(self.settings)
+        self._failed_write = None
+
+    def _profile_changed(self, before: Row, after: Row | None) -> None:
+        if after is None or not after["present"]:
+            self.rounds.cancel(before["id"])
+        self.tell(lambda extension: extension.profile_changed(before, after))
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        """The daemon outlives a full disk and its own faults, but not a damaged catalog."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, sqlite3.Error):
+                damage = explain(self.state, error)
+                if isinstance(damage, DamagedCatalog):
+                    raise damage from error
+            if not self.daemon:
+                raise
+            if not self.is_storage_error(error):
+                log.exception("A step of the service failed")
+            reason = f"the state in {self.state.path} could not be written ({error})"
+            self._failed_write = (time.monotonic() + _AFTER_STORAGE_ERROR, reason)
+            self._pause(reason)
+
+
+def _fulfil(future: Future[T], function: Callable[[], T]) -> None:
+    try:
+        future.set_result(function())
+    except Exception as error:
+        future.set_exception(error)

@@ -1,0 +1,40 @@
+"""Names the ways in which a parse itself can fail, whatever the profile holds."""
+
+from __future__ import annotations
+
+from profwatch_handlers.files import UNREADABLE
+from profwatch_handlers.problems import Code, Problem
+
+from ..workers import TaskFailed, WorkerStopped
+
+WORKER_TIMEOUT = Code("worker_timeout", "error", "The parse took longer than `workers.timeout`.")
+WORKER_MEMORY = Code("worker_memory", "error", "The parse needed more memory than it may have.")
+WORKER_CRASHED = Code("worker_crashed", "error", "The worker process crashed or was killed.")
+SYSTEM_ERROR = Code("system_error", "error", "The system refused a read or a write of the parse.")
+INTERNAL_ERROR = Code("internal_error", "error", "The parse met a fault in profwatch itself.")
+KEEPS_CHANGING = Code("keeps_changing", "error", "The files changed during every attempt to parse.")
+
+_RETRY = "then run `profwatch retry`."
+
+
+def diagnose(error: BaseException) -> tuple[Problem, bool]:
+    """The problem to record, and whether the same parse could succeed if it were tried again."""
+    if isinstance(error, WorkerStopped):
+        code, remedy = {
+            "time": (WORKER_TIMEOUT, "Raise workers.timeout"),
+            "memory": (WORKER_MEMORY, "Raise workers.memory"),
+            "crash": (WORKER_CRASHED, "Look for the cause in the kernel's log"),
+        }[error.cause]
+        return code(f"{error}. {remedy}, {_RETRY}"), True
+    own_kinds = [kind.__name__ for kind in type(error).__mro__]
+    kinds = error.kinds if isinstance(error, TaskFailed) else own_kinds
+    cause = str(error).partition("\n")[0][:500].rstrip(".")
+    if {"MemoryError", "OutOfMemoryException"}.intersection(kinds):
+        remedy = "Raise parsing.engine_memory and workers.memory"
+        return WORKER_MEMORY(f"The parse ran out of memory ({cause}). {remedy}, {_RETRY}"), True
+    if "PermissionError" in kinds:
+        return UNREADABLE(f"{cause}. Give this user access, {_RETRY}"), False
+    if {"OSError", "IOException"}.intersection(kinds):
+        return SYSTEM_ERROR(f"{cause}. Check the disks of the root and the state, {_RETRY}"), True
+    message = f"{kinds[0]}: {cause}. Please report it with the traceback in the log."
+    return INTERNAL_ERROR(message), False

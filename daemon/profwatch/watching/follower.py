@@ -1,0 +1,264 @@
+"""Follows the profiles under one root from their first file until they settle, move or vanish."""
+
+from __future__ import annotations
+
+import bisect
+import errno
+import logging
+import math
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from profwatch_handlers import layout
+from profwatch_handlers.files import Inventory
+from profwatch_handlers.layout import Found, Kind
+
+from ..settings import Root, Settings
+from .identity import Volumes, anchors
+from .inner_watches import InnerWatches
+from .inotify import Watches
+from .news import EarlyData, Gone, News, Seen
+from .settling import Quiet
+
+log = logging.getLogger(__name__)
+
+#: Time for the other half of a rename to be seen, before a profile counts as gone.
+_RENAME = 0.25
+#: The waiting reason and size of a profile that keeps changing are reported this often.
+_REPORT_EVERY = 1.0
+
+
+@dataclass(slots=True)
+class Known:
+    kind: Kind
+    #: Of the files as they were when the catalog was last told that they had settled.
+    stamp: str | None = None
+    #: None if it is not in the catalog.
+    volume: str | None = None
+
+
+class Follower:
+    """For one thread. Paths are kept as strings, which take far less memory."""
+
+    def __init__(
+        self,
+        root: Root,
+        top: Path,
+        settings: Settings,
+        report: Callable[[News], None],
+        watches: Watches,
+        live_from_ns: int | None,
+    ) -> None:
+        """Changes from `live_from_ns` on are live. With None, profiles are taken as they lie."""
+        self.volumes = Volumes(top)
+        #: Directories that have stopped being a profile, and so may hold some.
+        self.emptied: list[Path] = []
+        self._root = root
+        self._top = str(top)
+        self._settings = settings
+        self._options = settings.options()
+        self._report = report
+        self._watches = watches
+        self._inner = InnerWatches(watches)
+        self._live_from_ns = live_from_ns
+        self._known: dict[str, Known] = {}
+        self._sorted: list[str] = []
+        self._quiet: dict[str, Quiet] = {}
+        self._due: dict[str, float] = {}
+        self._not_before: dict[str, float] = {}
+        self._missing_since: dict[str, float] = {}
+
+    def remember(self, path: str, kind: str, stamp: str | None, volume: str | None) -> Known:
+        if path not in self._known:
+            bisect.insort(self._sorted, path)
+        known = Known(cast(Kind, sys.intern(kind)), stamp, volume and sys.intern(volume))
+        self._known[path] = known
+        return known
+
+    def under(self, path: str) -> list[str]:
+        """The known profiles at or under a path."""
+        stem = path.rstrip("/")
+        first, last = (bisect.bisect_left(self._sorted, stem + end) for end in "/0")
+        return [path] * (path in self._known) + self._sorted[first:last]
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._known
+
+    def owner(self, path: str, is_directory: bool = True) -> str | None:
+        """The known profile that a path further down is part of. Costs no file access."""
+        while len(path) > len(self._top):
+            path, name = os.path.split(path)
+            known = self._known.get(path)
+            if known and (not is_directory or layout.belongs(known.kind, name)):
+                return path
+            is_directory = True
+        return None
+
+    def touch(self, path: str) -> None:
+        """Something has happened to a known profile: look soon, but not at every write."""
+        self._schedule(path, max(time.monotonic(), self._not_before.get(path, 0)))
+
+    def start_over(self, path: str) -> None:
+        """The catalog has given up a round, so report the profile even if nothing has changed."""
+        if known := self._known.get(path):
+            known.stamp = None
+            self.touch(path)
+
+    def next_due(self) -> float:
+        return min(self._due.values(), default=math.inf)
+
+    def look_at_due(self, until: float) -> None:
+        self._inner.expire()
+        for path in [path for path, due in self._due.items() if due <= time.monotonic()]:
+            if path in self._due:
+                self.verify(path)
+            if time.monotonic() > until:
+                break
+
+    def verify(self, path: str) -> None:
+        """Look at what was a profile, whatever is there now."""
+        self._due.pop(path, None)
+        if path not in self._known:
+            return
+        try:
+            kind = None if os.path.islink(path) else layout.recognise(Path(path))
+        except OSError as error:
+            log.debug("Cannot look at %s: %s", path, error)
+            return
+        if kind:
+            self.look(Found(Path(path), kind))
+        else:
+            self._missing(path)
+
+    def look(self, found: Found) -> None:
+        path = str(found.path)
+        self._due.pop(path, None)
+        if self.owner(path, not path.endswith(".db")):
+            if path in self._known:
+                self._forget(path, Gone(found.path))
+            return
+        began = time.monotonic()
+        try:
+            inventory = layout.take_inventory(found, self._options)
+            inode, volume = found.path.lstat().st_ino, self.volumes.of(inventory.base)
+            self._missing_since.pop(path, None)
+            self._judge(found, inventory, str(inode), volume)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                log.warning("Cannot read %s: %s. It is tried again later", path, error.strerror)
+            elif path in self._known:
+                self._missing(path)
+        if path in self._quiet:
+            now = time.monotonic()
+            self._not_before[path] = now + min(0.4, max(0.05, 50 * (now - began)))
+
+    def _judge(self, found: Found, inventory: Inventory, inode: str, volume: str) -> None:
+        path, stamp = str(found.path), inventory.stamp
+        is_new = path not in self._known
+        known = self._known.get(path) or self.remember(path, found.kind, None, None)
+        known.kind = found.kind
+        live, waiting_for = False, ""
+        if known.volume is None and self._too_old(inventory):
+            known.stamp = stamp
+        if stamp == known.stamp:
+            self._inner.cover(path, inventory, changing=False)
+            if known.volume is None or known.volume == volume:
+                return
+            self.volumes.proved_same(known.volume, volume)
+        elif self._live_from_ns is not None:
+            quiet = self._time(found, inventory)
+            live = quiet.live or inventory.changed_ns >= self._live_from_ns
+            if path in self._quiet:
+                waiting_for = quiet.reason
+                if not self._worth_reporting(path, quiet, stamp):
+                    return
+        known.stamp, known.volume = None if waiting_for else stamp, sys.intern(volume)
+        self._report(
+            Seen(
+                root=self._root,
+                watched=self._live_from_ns is not None,
+                path=found.path,
+                kind=found.kind,
+                stamp=stamp,
+                volume=volume,
+                inode=inode,
+                anchors=anchors(found.path, inventory),
+                marks=layout.capture_marks(inventory),
+                size=inventory.size,
+                modified_ns=inventory.modified_ns,
+                changed_ns=inventory.changed_ns,
+                live=live,
+                waiting_for=waiting_for,
+            )
+        )
+        for inner in self.under(path)[1:] if is_new else ():
+            self.verify(inner)  # it may have turned out to be a part of this one
+
+    def _time(self, found: Found, inventory: Inventory) -> Quiet:
+        """Run a changed profile's timers. It stays in `_quiet` until it has settled."""
+        path, settling, now = str(found.path), self._settings.settling, time.monotonic()
+        polled = self._watches.fd is None
+        quiet = self._quiet.setdefault(path, Quiet())
+        if quiet.observe(inventory, now, time.time_ns(), settling.grace, own_clock=not polled):
+            quiet.readiness = None
+        quiet.readiness = quiet.readiness or layout.readiness(inventory, found.kind)
+        settled = now >= quiet.deadline(settling)
+        self._inner.cover(path, inventory, changing=not settled)
+        if settled:
+            del self._quiet[path]
+            self._not_before.pop(path, None)
+            self._inner.settled(path)
+            return quiet
+        if quiet.early_read_due(inventory, now, settling.early):
+            self._report(EarlyData(found.path))
+        self._schedule(path, quiet.next_look(settling))
+        if polled or self._watches.exhausted:
+            self._schedule(path, now + self._settings.watching.poll)
+        elif not quiet.reported[0]:  # something may have been written before the watches were set
+            self._schedule(path, now + 0.2)
+        return quiet
+
+    def _worth_reporting(self, path: str, quiet: Quiet, stamp: str) -> bool:
+        if quiet.reported == (stamp, quiet.reason):
+            return False
+        if quiet.looked < quiet.reported_at + _REPORT_EVERY:
+            self._schedule(path, quiet.reported_at + _REPORT_EVERY)
+            return False
+        quiet.reported, quiet.reported_at = (stamp, quiet.reason), quiet.looked
+        return True
+
+    def _too_old(self, inventory: Inventory) -> bool:
+        max_age = self._root.max_age
+        return max_age is not None and time.time_ns() - inventory.modified_ns > max_age * 1e9
+
+    def _missing(self, path: str) -> None:
+        if not self.volumes.root_is_there():
+            return
+        known, remains = self._known[path], os.path.isdir(path) and not os.path.islink(path)
+        if self._live_from_ns is not None:
+            # The vendor's analysis deletes its output folder before it writes it again.
+            patience = max(_RENAME, self._settings.settling.whole if remains else 0)
+            until = self._missing_since.setdefault(path, time.monotonic()) + patience
+            if time.monotonic() < until:
+                self._schedule(path, until)
+                return
+        certain = known.volume is None or self.volumes.still_holds(Path(path), known.volume)
+        if certain or known.stamp is None:
+            self._forget(path, Gone(Path(path), certain))
+            self.emptied += [Path(path)] * remains
+
+    def _forget(self, path: str, news: Gone) -> None:
+        del self._known[path]
+        del self._sorted[bisect.bisect_left(self._sorted, path)]
+        for timers in (self._quiet, self._due, self._not_before, self._missing_since):
+            timers.pop(path, None)
+        self._inner.release(path)
+        self._report(news)
+
+    def _schedule(self, path: str, when: float) -> None:
+        self._due[path] = min(self._due.get(path, math.inf), when)

@@ -1,0 +1,60 @@
+"""What a root's thread tells the catalog's writer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..settings import Root
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A profile is new, has changed, has moved, or has settled."""
+
+    root: Root
+    #: False for a single pass, which leaves a known profile with the root that it has.
+    watched: bool
+    path: Path
+    kind: str
+    stamp: str
+    volume: str
+    inode: str
+    anchors: list[str]
+    marks: dict[str, str]
+    size: int
+    modified_ns: int
+    changed_ns: int
+    #: Written while we were running, as against backlog.
+    live: bool
+    #: Empty once it has settled.
+    waiting_for: str
+
+
+@dataclass(frozen=True)
+class Gone:
+    path: Path
+    #: False if its storage has been unmounted or replaced, so that it may still exist.
+    certain: bool = True
+
+
+@dataclass(frozen=True)
+class EarlyData:
+    """A running capture has closed files that can be decoded already."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class RootUp:
+    root: Root
+    top: Path
+
+
+@dataclass(frozen=True)
+class EventsLost:
+    root: Root
+    reason: str
+
+
+News = Seen | Gone | EarlyData | RootUp | EventsLost

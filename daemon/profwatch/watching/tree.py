@@ -1,0 +1,151 @@
+"""The directories under a root: sweeps over all of them, and events that point at a few."""
+
+from __future__ import annotations
+
+import contextlib
+import fnmatch
+import os
+import re
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from profwatch_handlers import layout
+
+from ..catalog import open_catalog, under
+from ..settings import Root, Settings
+from ..state import State
+from .follower import Follower
+from .inotify import Event, Watches
+from .news import News
+
+#: A file can make a profile of a directory this many levels above it.
+_LEVELS = 4
+_MOST_SKIPPED = 100
+
+
+class Tree:
+    def __init__(
+        self,
+        root: Root,
+        top: Path,
+        settings: Settings,
+        report: Callable[[News], None],
+        *,
+        watches: Watches | None = None,
+        live_from_ns: int | None = None,
+        other_roots: Collection[str] = (),
+    ) -> None:
+        """`top` is the root's resolved path. Another root inside it looks after itself."""
+        self.top = top
+        #: What the last sweep left out, and why.
+        self.skipped: dict[str, str] = {}
+        self._watches = Watches() if watches is None else watches
+        self.follower = Follower(root, top, settings, report, self._watches, live_from_ns)
+        self._state = State(settings.state_dir)
+        self._depth = settings.limits.directory_depth
+        self._prefix = len(str(top).rstrip("/")) + 1
+        self._ours = str(self._state.path)
+        self._other_roots = other_roots
+        patterns = "|".join(fnmatch.translate(pattern.rstrip("/")) for pattern in root.exclude)
+        self._pattern = re.compile(patterns).match if patterns else None
+
+    def recall(self, start: Path) -> None:
+        """Learn from the catalog what need not be reported again."""
+        condition, parameters = under(start)
+        with open_catalog(self._state) as catalog:
+            for raw_path, kind, status, stamp, volume in catalog.execute(
+                "SELECT raw_path, kind, status, stamp, volume FROM profiles "
+                f"WHERE {condition} AND present AND origin = ? ORDER BY path",
+                [*parameters, self._state.origin()],
+            ):
+                path = os.fsdecode(raw_path)
+                if not self._lies_in_excluded(path):
+                    settled = None if status == "collecting" else stamp
+                    self.follower.remember(path, kind, settled, volume)
+
+    def sweep(self, start: Path, between: Callable[[], None] = lambda: None) -> None:
+        """Look at everything. `between` is called often, so that live captures need not wait."""
+        self.skipped = {}
+        unseen = set(self.follower.under(str(start)))
+        self._watches.begin_sweep()
+        unseen -= self._search(start, between)
+        for path in sorted(unseen):
+            between()
+            self.follower.verify(path)
+        self.search_emptied(between)
+        self._watches.end_sweep()
+
+    def search_emptied(self, between: Callable[[], None]) -> None:
+        while self.follower.emptied:
+            with contextlib.suppress(OSError):
+                self._search(self.follower.emptied.pop(), between)
+
+    def handle(self, events: Iterable[Event], between: Callable[[], None]) -> None:
+        follower = self.follower
+        changed, arrived, left = set(), set(), set()
+        for event in events:
+            path = event.path.removesuffix("-wal")
+            if event.vanished:
+                left.add(path)
+            if owner := follower.owner(path, event.is_directory):
+                follower.touch(owner)
+            elif not self._excluded(path):
+                changed.add(os.path.dirname(path))
+                if path in follower:
+                    follower.touch(path)
+                if event.appeared if event.is_directory else path.endswith(".db"):
+                    arrived.add(path)
+        for folder in sorted({above for path in changed for above in self._above(path)}):
+            with contextlib.suppress(OSError):
+                if folder not in follower and (kind := layout.recognise(Path(folder))):
+                    follower.look(layout.Found(Path(folder), kind))
+        for path in sorted(arrived):
+            if not os.path.islink(path) and not follower.owner(path, not path.endswith(".db")):
+                with contextlib.suppress(OSError):  # gone again, or left for the sweep to name
+                    self._search(Path(path), between)
+        for path in left:
+            for inner in follower.under(path):
+                follower.touch(inner)
+
+    def _search(self, start: Path, between: Callable[[], None]) -> set[str]:
+        def entered(path: Path) -> None:
+            between()
+            self._watches.add(str(path))
+
+        seen = set()
+        depth = self._depth - (len(start.parts) - len(self.top.parts))
+        for found in (
+            layout.search(
+                start, depth=depth, exclude=self._excluded, entered=entered, skipped=self._skip
+            )
+            if depth >= 0
+            else ()
+        ):
+            seen.add(str(found.path))
+            self.follower.look(found)
+        return seen
+
+    def _skip(self, path: Path, reason: str) -> None:
+        if len(self.skipped) < _MOST_SKIPPED:
+            self.skipped[str(path)] = reason
+
+    def _above(self, path: str) -> Iterable[str]:
+        for _ in range(_LEVELS):
+            yield path
+            if len(path) < self._prefix + 1:
+                return
+            path = os.path.dirname(path)
+
+    def _excluded(self, path: Path | str) -> bool:
+        text = str(path)
+        if text == self._ours or text in self._other_roots:
+            return True
+        names = (os.path.basename(text), text[self._prefix :], text)
+        return self._pattern is not None and any(map(self._pattern, names))
+
+    def _lies_in_excluded(self, path: str) -> bool:
+        while len(path) > self._prefix:
+            if self._excluded(path):
+                return True
+            path = os.path.dirname(path)
+        return False

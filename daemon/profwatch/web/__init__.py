@@ -1,0 +1,1 @@
+"""HTTP: metrics and health for anyone, and everything else behind the token."""

@@ -1,0 +1,81 @@
+"""The listeners, each served by uvicorn on a thread of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import uvicorn
+
+from ..errors import ProfwatchError
+from ..service.core import Service
+from ..settings.serving import Http
+from ..settings.values import Address
+from .app import main_app, metrics_app
+
+
+@dataclass(frozen=True)
+class Listener:
+    socket: socket.socket
+    #: With the port that the system chose, if 0 was asked for.
+    address: Address
+
+
+@contextlib.contextmanager
+def bind(settings: Http) -> Iterator[dict[str, Listener]]:
+    """By the setting's name. Done first, so that a port in use is refused before any work."""
+    listeners = {}
+    with contextlib.ExitStack() as stack:
+        for name in ("listen", "metrics_listen"):
+            if (address := getattr(settings, name)) is None:
+                continue
+            family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+            try:
+                bound = stack.enter_context(socket.create_server(tuple(address), family=family))
+            except OSError as error:
+                cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+                flag = "--" + name.replace("_", "-")
+                raise ProfwatchError(
+                    f"Cannot listen on {address}: {cause}. Choose another address with {flag}."
+                ) from error
+            listeners[name] = Listener(bound, Address(address.host, bound.getsockname()[1]))
+        yield listeners
+
+
+class _Server(uvicorn.Server):
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second, which an idle host need not pay for."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(0.25)
+
+
+@contextlib.contextmanager
+def serving(service: Service, listeners: dict[str, Listener]) -> Iterator[None]:
+    running = []
+    for name, listener in listeners.items():
+        config = uvicorn.Config(
+            main_app(service) if name == "listen" else metrics_app(service),
+            log_config=None,
+            access_log=False,  # a signing-in link holds the token
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=1,
+        )
+        server = _Server(config)
+        thread = threading.Thread(target=server.run, args=([listener.socket],), daemon=True)
+        thread.start()
+        running.append((server, thread))
+    try:
+        yield
+    finally:
+        for server, _ in running:
+            server.should_exit = True
+        for _, thread in running:
+            thread.join(2)

@@ -1,0 +1,74 @@
+"""The life of one worker process."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import errno
+import os
+import pkgutil
+import signal
+import threading
+import time
+import traceback
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from .task import Task
+
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+_IOPRIO_SET = {"x86_64": 251, "aarch64": 30}
+#: Class and level: the idle class, and the lowest level of the normal one.
+_IO_PRIORITY = {"idle": 3 << 13, "low": 2 << 13 | 7}
+_libc = ctypes.CDLL(None)
+
+
+def work(connection: Connection, parent: int) -> None:
+    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    if os.getppid() != parent:
+        return
+    _libc.prctl(_PR_SET_NAME, b"profwatch-work", 0, 0, 0)
+    sending, last = threading.Lock(), 0.0
+
+    def progress(value: Any) -> None:
+        nonlocal last
+        with sending:
+            if time.monotonic() - last > 0.1:
+                last = time.monotonic()
+                connection.send(("progress", value))
+
+    try:
+        task: Task = connection.recv()
+        _give_way(task.priority)
+        name = task.function
+        function = pkgutil.resolve_name(name) if isinstance(name, str) else name
+        extra = {"progress": progress} if task.reports_progress else {}
+        result = function(*task.arguments, **extra)
+        with sending:
+            connection.send(("result", result))
+    except Exception as error:
+        # As text: unpickling one of DuckDB's exceptions would import it into the daemon.
+        kinds = [kind.__name__ for kind in type(error).__mro__]
+        with sending:
+            connection.send(("error", (kinds, str(error), _errno(error), traceback.format_exc())))
+
+
+def _errno(error: Exception) -> int | None:
+    if isinstance(error, OSError):
+        return error.errno
+    # DuckDB has only the system's words for it.
+    return next((n for n in (errno.ENOSPC, errno.EDQUOT) if os.strerror(n) in str(error)), None)
+
+
+def _give_way(priority: str | None) -> None:
+    with contextlib.suppress(OSError):  # when memory runs out, this goes before a training job
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    if priority not in _IO_PRIORITY:
+        return
+    os.setpriority(os.PRIO_PROCESS, 0, 19)
+    if number := _IOPRIO_SET.get(os.uname().machine):
+        _libc.syscall(number, 1, 0, _IO_PRIORITY[priority])
+    if priority == "idle":
+        with contextlib.suppress(OSError):  # some sandboxes refuse it
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))

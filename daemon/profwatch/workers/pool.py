@@ -1,0 +1,222 @@
+"""The daemon's side of the workers: starts the fork server, and supervises each task."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, Literal
+
+from ..errors import ProfwatchError
+from ..settings import parsing
+from .task import Task
+
+#: How often a worker's time and memory are checked.
+_CHECK = 0.1
+#: How long a killed worker may take to go. One that is stuck in a mount is left behind.
+_DYING = 3.0
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+
+class TaskFailed(ProfwatchError):
+    """The function raised. `kinds` names the exception's class and its bases."""
+
+    def __init__(self, kinds: list[str], message: str, errno: int | None, trace: str) -> None:
+        super().__init__(message)
+        self.kinds, self.errno, self.trace = kinds, errno, trace
+
+
+class WorkerStopped(ProfwatchError):
+    """The process passed a limit, or died."""
+
+    def __init__(self, cause: Literal["time", "memory", "crash"], message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class Cancelled(ProfwatchError):
+    pass
+
+
+class Workers:
+    """Safe to use from any thread. How many run at once is the caller's to decide."""
+
+    def __init__(self, settings: parsing.Workers) -> None:
+        self.settings = settings
+        self._lock = threading.Lock()
+        self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._running = 0
+        self._used = 0.0
+        self._closed = False
+
+    def warm(self) -> None:
+        """Start the fork server now, so that its imports are done when a task comes."""
+        with self._lock:
+            self._control()
+
+    def rest(self, idle: float) -> None:
+        """Give back the fork server's memory, if it has not been needed for so many seconds."""
+        with self._lock:
+            if not self._running and time.monotonic() - self._used > idle:
+                self._stop_server()
+
+    def close(self) -> None:
+        """Kills every worker."""
+        with self._lock:
+            self._closed = True
+            self._stop_server()
+
+    def run(
+        self,
+        task: Task,
+        progress: Callable[[Any], None] = lambda value: None,
+        cancel: threading.Event | None = None,
+    ) -> Any:
+        """Blocks until it has ended. Raises `TaskFailed`, `WorkerStopped` or `Cancelled`."""
+        task = dataclasses.replace(
+            task,
+            timeout=task.timeout or self.settings.timeout,
+            memory=task.memory or self.settings.memory,
+            priority=task.priority or self.settings.priority,
+        )
+        ours, theirs = socket.socketpair()
+        lifeline, held = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with Connection(ours.detach()) as channel, lifeline:
+            with theirs, held, self._lock:
+                socket.send_fds(self._control(), [b"t"], [theirs.fileno(), held.fileno()])
+                self._running += 1
+            try:
+                return _supervise(task, channel, lifeline, progress, cancel or threading.Event())
+            finally:
+                _end(lifeline)
+                with self._lock:
+                    self._running -= 1
+                    self._used = time.monotonic()
+
+    def _control(self) -> socket.socket:
+        if self._closed:
+            raise Cancelled("The service is stopping.")
+        if self._server and self._server[0].poll() is not None:
+            self._stop_server()
+        if self._server is None:
+            ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            with theirs:
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", f"{__package__}.forker", str(theirs.fileno())],
+                    pass_fds=[theirs.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    env=_environment(),
+                    process_group=0,  # Ctrl-C is for the daemon, which then stops its workers
+                )
+            self._server = process, ours
+        self._used = time.monotonic()
+        return self._server[1]
+
+    def _stop_server(self) -> None:
+        if self._server:
+            (process, control), self._server = self._server, None
+            control.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_DYING if self._running else 0)
+            process.kill()
+            process.wait()
+
+
+def _environment() -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("NOTIFY_", "WATCHDOG_"))}
+    # A process with threads cannot fork safely, and NumPy's would start at import.
+    return inherited | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": ":".join(filter(None, sys.path))}
+
+
+def _supervise(
+    task: Task,
+    channel: Connection,
+    lifeline: socket.socket,
+    progress: Callable[[Any], None],
+    cancel: threading.Event,
+) -> Any:
+    assert task.timeout and task.memory
+    deadline = time.monotonic() + task.timeout
+    pid = None
+    while True:
+        ready = wait([channel, lifeline] if pid else [lifeline], _CHECK)
+        if pid and channel in ready:
+            try:
+                kind, value = channel.recv()
+            except (EOFError, OSError):
+                raise _death(lifeline, pid) from None
+            if kind == "result":
+                return value
+            if kind == "error":
+                raise TaskFailed(*value)
+            progress(value)
+        elif pid and ready:
+            if not channel.poll():
+                raise _death(lifeline, pid)
+        elif ready:
+            if (pid := _number(lifeline)) is None:
+                raise WorkerStopped("crash", "The worker could not be started")
+            with contextlib.suppress(OSError):  # it has died, as the next turn finds
+                channel.send(task)
+        if cancel.is_set():
+            raise Cancelled("The task was cancelled.")
+        if time.monotonic() > deadline:
+            raise WorkerStopped("time", f"The worker passed its time limit of {task.timeout:g} s")
+        if pid and _memory(pid) > task.memory:
+            limit = f"{task.memory / 1e6:,.0f} MB"
+            raise WorkerStopped("memory", f"The worker passed its memory limit of {limit}")
+
+
+def _number(lifeline: socket.socket) -> int | None:
+    lifeline.settimeout(_DYING)
+    try:
+        return int(lifeline.recv(32))
+    except (OSError, ValueError):
+        return None
+
+
+def _death(lifeline: socket.socket, pid: int) -> WorkerStopped:
+    status = _number(lifeline)
+    if status is None:
+        with contextlib.suppress(OSError):  # nobody else is left to end what it had started
+            os.killpg(pid, signal.SIGKILL)
+        return WorkerStopped("crash", "The worker died with the process that had started it")
+    if status == -signal.SIGKILL:
+        return WorkerStopped(
+            "crash", "The worker was killed by SIGKILL, perhaps for lack of memory"
+        )
+    if status < 0:
+        name = next((s.name for s in signal.Signals if s == -status), f"signal {-status}")
+        return WorkerStopped("crash", f"The worker crashed with {name}")
+    return WorkerStopped("crash", f"The worker exited with status {status} and no result")
+
+
+def _end(lifeline: socket.socket) -> None:
+    """Have the worker killed, and wait until it can write no more."""
+    with contextlib.suppress(OSError):
+        lifeline.shutdown(socket.SHUT_WR)
+    while _number(lifeline) is not None:
+        pass
+
+
+def _memory(pid: int) -> int:
+    """What a process and its descendants hold that the kernel cannot drop."""
+    try:
+        _, resident, shared, *_ = Path(f"/proc/{pid}/statm").read_bytes().split()
+    except OSError:
+        return 0
+    children: list[bytes] = []
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            children += Path(f"/proc/{pid}/task/{thread}/children").read_bytes().split()
+    return (int(resident) - int(shared)) * _PAGE + sum(_memory(int(child)) for child in children)
