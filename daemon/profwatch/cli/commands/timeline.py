@@ -1,0 +1,51 @@
+from __future__ import annotations
+
+import functools
+import os
+from pathlib import Path
+
+import click
+
+from ...catalog import resolve_target
+from ...errors import UsageError
+from ...text import printable
+from ..options import Context, with_context
+from ..output import human_size
+
+
+@click.command()
+@click.argument("target")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Ends in .json or .json.gz.",
+)
+@click.option("--ranks", metavar="0,2-5", help="Only these ranks.")
+@click.option("--steps", metavar="0,2-5", help="Only these steps.")
+@click.option("--window", metavar="1.5s:2s", help="Only this time, counted from the start.")
+@click.option("--layers", metavar="NAME,…", help="Only these layers, such as device,communication.")
+@click.option("--max-size", metavar="SIZE", help="Drop layers until the JSON fits, as in 400MB.")
+@with_context
+def command(context: Context, target: str, output: Path, **choices: str | None) -> None:
+    """Write the merged timeline of a profile or job, for Perfetto.
+
+    \b
+      profwatch timeline job:3 --ranks 0-3 --steps 12 -o step12.json.gz
+    """
+    from ...queries.timelines import parse_cut, write_target_timeline
+    from ..progress import progress_bar
+
+    if not output.name.endswith((".json", ".json.gz")):
+        raise UsageError(f"{output} must end in .json or .json.gz.")
+    cut = parse_cut(**choices)
+    options = context.settings.options(cores=min(4, len(os.sched_getaffinity(0))))
+    with context.catalog() as catalog, progress_bar() as show:
+        progress = functools.partial(show, "Writing the timeline")
+        found = resolve_target(catalog, target)
+        written = write_target_timeline(catalog, found, output, cut, options, progress)
+    for problem in written.problems:
+        click.echo(f"{problem.severity}: {printable(problem.message)}", err=True)
+    click.echo(f"{printable(output)}: {human_size(written.bytes)}")
