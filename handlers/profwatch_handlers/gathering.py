@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
+import duckdb
+
 from .engine import Database
 from .files import FileInfo, Inventory
 from .formats import FORMATS
 from .manifest import InputFile, Part
 from .options import MB, Options
-from .problems import BadInput, Code, Problem
+from .problems import DAMAGED, BadInput, Code, Problem
 from .reading import Reading
 from .sources import Aspect, Format, Source, Tier
 from .store import Stored
@@ -148,6 +150,10 @@ class Gathering:
             pkgutil.resolve_name(reader)(reading)
         except BadInput as bad:
             out.report(bad.problem)
+        except (duckdb.DataError, duckdb.InvalidInputException) as error:
+            cause = str(error).partition("\n")[0][:300]
+            message = f"It holds a value that its reader cannot take ({cause}). Copy it in again."
+            out.report(DAMAGED(message, source.files[0].path))
         return reading
 
     def _take(self, part: Part) -> None:
