@@ -1,6 +1,6 @@
 """Fuzz a text reader: `python tests/fuzz/fuzz_text.py TARGET [-max_total_time=60]`.
 
-Needs `pip install atheris`. Put what it finds in `test_findings.py`.
+Needs `pip install atheris`. Targets are the keys of `SEEDS`. Keep each finding as a test.
 """
 
 import sys

@@ -5,9 +5,17 @@ import json
 import math
 from unittest import mock
 
-from profwatch_handlers.readers.text import pieces
+import msgspec
 
-from .text_files import kernel_table, read, trace
+from profwatch_handlers.options import Limits
+from profwatch_handlers.readers.text import pieces
+from profwatch_handlers.readers.text.damage import Damage
+from profwatch_handlers.readers.text.headers import find_fields
+from profwatch_handlers.readers.text.kernels import LAYOUT
+from profwatch_handlers.readers.text.objects import Scan
+from profwatch_handlers.readers.text.rows import RowScan, Shape
+
+from .text_files import KERNEL_HEADER, kernel_table, read, trace
 
 _OPERATOR = (
     '"hcom_a__1@7": {"Communication Time Info": {"Start Timestamp(us)": 1.5}, '
@@ -32,9 +40,29 @@ SEEDS = {
     "communication.json": [_ANALYSIS],
     "communication_matrix.json": [_ANALYSIS],
 }
+SEEDS |= {"objects": SEEDS["trace_view.json"][:2], "rows": SEEDS["kernel_details.csv"][:2]}
+
+
+def check_scan(name, data):
+    """The careful routes alone, which run a hundred times as fast without DuckDB."""
+    piece, damage = pieces.Piece(0, data, len(data), last=bool(len(data) % 2)), Damage()
+    if name == "objects":
+        scan = Scan(piece, Limits(), damage, key="ph", bracketed=True)
+        records = [event for _, event in scan.objects()]
+    else:
+        header = KERNEL_HEADER.split(",")
+        shape = Shape(0, ",", header, find_fields(LAYOUT, header), least=10, padded=False)
+        scan = RowScan(piece, shape, Limits(), damage)
+        records = list(scan.rows())
+    msgspec.json.encode(records)
+    assert 0 <= scan.used <= len(data)
+    assert scan.used == len(data) or not piece.last
+    assert all(0 <= offset <= len(data) for offset, _, _ in damage.seen.values())
 
 
 def check(name, data):
+    if "." not in name:
+        return check_scan(name, data)
     with mock.patch.object(pieces, "PIECE_BYTES", 8_000_000 if len(data) % 2 else 256):
         result = read(name, data)
     assert result.tables or result.problems or result.delivered, "lost in silence"

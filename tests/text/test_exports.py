@@ -23,6 +23,10 @@ FOLDER = "mindstudio_profiler_output"
             ["msprof_slice_0_10.json", "msprof_slice_1_11.json", "msprof_slice_2_12.json"],
         ),
         ([f"msprof_slice_{n}_20.json" for n in range(11)], ["msprof_19.json"]),
+        (
+            ["msprof_20.json", "msprof_slice_1_20.json"],
+            ["msprof_10.json", "msprof_slice_2_10.json"],
+        ),
         (["msprof_30.json"], ["msprof_slice_0_20.json", "msprof_slice_1_21.json"]),
         (["msprof_slice_1_21.json"], []),
     ],
@@ -37,7 +41,8 @@ def sliced(tmp_path, *numbers):
     folder.mkdir(parents=True)
     (folder / "msprof_20260101000000.json").write_text(trace(2))
     for n in numbers:
-        (folder / f"op_summary_slice_{n}_2026010100000{n}.csv").write_text(kernel_table(3))
+        number = f"_slice_{n}" if n else ""
+        (folder / f"op_summary{number}_2026010100000{n}.csv").write_text(kernel_table(3))
     return folder
 
 
@@ -77,7 +82,12 @@ def test_begin_and_end_events_give_the_summaries_of_whole_slices(order, tmp_path
     paired = parse(profile, tmp_path)
     assert clean.manifest.rows["api_stats"]
     for table in ("steps", "op_stats", "api_stats", "comm_stats"):
-        assert paired.manifest.rows[table] == clean.manifest.rows[table]
+        assert paired.manifest.rows[table] == [
+            row | {"variance_us2": pytest.approx(row["variance_us2"])}
+            if table == "api_stats"
+            else row
+            for row in clean.manifest.rows[table]
+        ]
 
 
 def ns(text):

@@ -78,6 +78,7 @@ FORMS = {
     "another unit": CLEAN.replace("Duration(us)", "Duration(ms)").replace("2.125", "0.002125"),
     "blank rows": CLEAN.replace("\n", "\n\n", 3) + "," * 12 + "\n \n",
     "title": "Kernels of run 7, rank 0\n\n" + CLEAN,
+    "spaces after commas": "".join(", ".join(written([[c]])[:-2] for c in r) + "\n" for r in CELLS),
     "all quoted": written(CELLS, quoting=csv.QUOTE_ALL),
     "decimal commas": written(([c.replace(".", ",") for c in row] for row in CELLS), delimiter=";"),
     "header again": CLEAN[:OP3] + f"{KERNEL_HEADER}\n" + CLEAN[OP3:],
@@ -146,6 +147,11 @@ def test_damage_costs_only_the_rows_that_it_touches(case, any_pieces):
 def test_a_quote_that_never_closes_swallows_no_row():
     result = read(NAME, 'Name,Duration(us)\na,1\n"b,2\nc,3\n')
     assert (names(result), result.codes) == (["a", '"b', "c"], {"repaired"})
+
+
+def test_a_row_of_totals_is_no_kernel():
+    result = read(NAME, "Name,Type,Duration(us)\na,Add,1\nb,Add,2\nTotal,,3\n")
+    assert (names(result), result.codes) == (["a", "b"], {"repaired"})
 
 
 def test_a_row_over_the_limit_is_refused_alone():

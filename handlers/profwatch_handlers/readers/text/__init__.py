@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from ...files import FileInfo, Inventory
 from ...sources import Aspect, Format, Source, Tier
-from .exports import framework_export, newest_export, scope_of, slice_number
+from .exports import framework_export, newest_export, scope_of, series_of, slice_number
 
 _VERSION = 1
 _EVENTS = (Aspect.DEVICE_EVENTS, Aspect.FRAMEWORK_EVENTS, Aspect.CPU_EVENTS)
@@ -22,7 +22,7 @@ def _format(
     def select(inventory: Inventory) -> Iterator[Source]:
         files = find(inventory)
         for before, file in zip([None, *files], files, strict=False):
-            if before and before.path.partition("_slice_")[0] != file.path.partition("_slice_")[0]:
+            if before and series_of(before) != series_of(file):
                 before = None
             # After a gap in the slices, the one before it is the context: see `check_slices`.
             gap = slice_number(file) != (slice_number(before) + 1 if before else 0)

@@ -15,7 +15,7 @@ from .damage import Damage
 from .headers import Field, Layout
 from .lane import Lane, write_parquet
 from .pieces import Piece
-from .rows import NULLS, RowScan, Shape, split
+from .rows import NULLS, TOTAL, RowScan, Shape, split
 
 _TYPES = {"text": "VARCHAR", "number": "DOUBLE"}
 
@@ -45,7 +45,9 @@ class CsvConverter:
         start = max(0, shape.start - piece.offset)
         if start >= piece.size or data[piece.size - 1] != ord("\n") or b"\0" in data:
             return None
-        if self._ends_in_quotes(data, start, piece.size):
+        if shape.padded or self._ends_in_quotes(data, start, piece.size):
+            return None
+        if piece.last and TOTAL.match(data[-4096:].rstrip().rpartition(b"\n")[2]):
             return None
         types = dict.fromkeys(range(len(shape.header)), "VARCHAR")
         values = {}

@@ -104,7 +104,7 @@ class Content:
             try:
                 # Small steps, since a fault takes the step's output with it.
                 block = self._gzip.decompress(more, min(size, _BLOCK))
-            except igzip_lib.IsalError:
+            except igzip_lib.IsalError:  # type: ignore[misc]  # its stub is wrong
                 self.damage.note(Flaw.GZIP_BAD, self._made)
                 break
             if self._made + len(block) > self._limit:

@@ -40,6 +40,7 @@ class Flaw(Enum):
         ORIGINAL,
     )
     UNEVEN = DAMAGED, "A row with too few or too many cells was read from the left", _COPY
+    NO_DATA = REPAIRED, "A row of totals, or one with no value, was passed over", _NOTHING
     SECOND_ARRAY = REPAIRED, "A second array follows the first, and was read too", _NOTHING
     PUNCTUATION = REPAIRED, "A comma or bracket between records is missing or stray", _NOTHING
     QUOTE = REPAIRED, "A bare quote or backslash in a text was taken literally", _NOTHING

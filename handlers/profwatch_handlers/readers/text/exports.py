@@ -42,8 +42,11 @@ def _newest(entries: list[tuple[int, int, str, FileInfo]]) -> list[FileInfo]:
         key=lambda entry: (-entry[0], not entry[3].size, entry[3].path),
         default=(0, 0, entries[-1][2], entries[-1][3]),
     )
-    if first < 0:
-        return [whole]
+    if first < 0:  # the first slice of a table has no number
+        entries = [
+            (began, 0, extension, whole),
+            *(e for e in entries if e[1] > 0 and e[0] >= began),
+        ]
     # A slice that was written just before slice 0 still counts, unless an older export owns it.
     older = any(time < began and number <= 0 for time, number, _, _ in entries)
     slices: dict[int, FileInfo] = {}
@@ -56,6 +59,11 @@ def _newest(entries: list[tuple[int, int, str, FileInfo]]) -> list[FileInfo]:
 def slice_number(file: FileInfo) -> int:
     match = re.search(r"_slice_(\d{1,9})", file.name)
     return int(match[1]) if match else 0
+
+
+def series_of(file: FileInfo) -> str:
+    """What the slices of one export have in common."""
+    return f"{file.folder}/{re.split(r'_slice_|_[0-9]|[.]', file.name)[0]}"
 
 
 def scope_of(file: FileInfo) -> str:

@@ -23,7 +23,9 @@ _NEXT_WRAPPER = re.compile(r'\{\s*"traceEvents"\s*:\s*(?=\[)')
 _MEMBER = re.compile(r'"[^"]{0,200}"\s*:\s*')
 _NULS = re.compile(r"\0+")
 _RESUME = re.compile(r'[\[,\0}\n][ \t\r\n]{0,200}(?=\{\s*")')
-_TEXT_VALUE = re.compile(r'(:\s*")(.{0,4096}?)("\s*(?:,\s*"[\w ()%/-]{1,64}"\s*:|\}\s*[,}]|\}\Z))')
+_TEXT_VALUE = re.compile(
+    r'(:\s*")(.{0,4096}?)(")(?=\s*(?:,\s*"[\w ()%/-]{1,64}"\s*:|\}\s*[,}]|\}\Z))'
+)
 _C_NAN = re.compile(r'("(?:[^"\\]|\\.)*+")|-?\b(?:nan|inf|infinity)\b', re.IGNORECASE)
 _END = re.compile(r'\}(?=\s*+(?:,\s*+\{\s*+"|,?\s*+\]|,?\s*+\Z))')
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -240,5 +242,7 @@ class Scan:
 
 
 def _escape(text: str) -> str:
+    if re.search(r'(?<!\\)"\s*:', text):  # it has swallowed a member, so no quote is at fault
+        return text
     kept_or_bare = r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|["\\]'
     return re.sub(kept_or_bare, lambda match: match[1] or f"\\{match[0]}", text)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from .pieces import Piece
 
 NULLS = ("", "N/A")
 _NOT_NUMBERS = {"", "n/a", "na", "none", "null", "-", "--"}
+#: How a row of sums begins, which someone added in a spreadsheet.
+TOTAL = re.compile(r'[,;\t]*"?(total|sum|合计|总计):?"?[,;\t]{2}'.encode(), re.IGNORECASE)
 _GROUPED = r"[+-]?\d{1,3}(?:%s\d{3})+"
 #: No cell of the vendor's runs over more lines.
 _MOST_LINES = 2000
@@ -37,6 +40,8 @@ class Shape:
     fields: list[Field]
     #: How many cells a row needs for its required ones to be whole.
     least: int
+    #: Whether a space follows each delimiter.
+    padded: bool
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -106,6 +111,9 @@ class RowScan:
             note(Flaw.TOO_BIG, offset, 1)
             return None
         text = decode(data, self._encoding, offset, self._damage).removeprefix("\ufeff")
+        if TOTAL.match(data):
+            note(Flaw.NO_DATA, offset)
+            return None
         cells = self._cells(text, offset)
         if cells == shape.header or not any(cell.strip() for cell in cells):
             return None
@@ -123,6 +131,9 @@ class RowScan:
         if uneven and flaws:
             note(Flaw.RAGGED, offset, 1)  # its cells have shifted
             return None
+        if all(value is None for value in row):
+            note(Flaw.NO_DATA, offset)
+            return None
         for flaw in dict.fromkeys(flaws):
             note(flaw, offset)
         if uneven:
@@ -134,7 +145,9 @@ class RowScan:
     def _cells(self, text: str, offset: int) -> list[str]:
         delimiter = self._shape.delimiter
         try:
-            return next(csv.reader([text], delimiter=delimiter, strict=True), [])
+            padded = self._shape.padded
+            rows = csv.reader([text], delimiter=delimiter, strict=True, skipinitialspace=padded)
+            return next(rows, [])
         except csv.Error:
             pass
         # A quote opens a cell only if another closes it just before a delimiter.
@@ -148,7 +161,9 @@ class RowScan:
 def _value(cell: str, field: Field, delimiter: str, flaws: list[Flaw]) -> Value:
     if field.kind == "text":
         return None if cell in NULLS else cell
-    text = cell.strip().removeprefix("=").strip("\"'")  # as spreadsheets protect digits
+    text = (
+        unicodedata.normalize("NFKC", cell).strip().removeprefix("=").strip("\"'")
+    )  # as spreadsheets protect digits
     if text.lower() in _NOT_NUMBERS:
         return None
     if not is_number(text):

@@ -68,7 +68,7 @@ def csv_relation(reading: Reading, file: FileInfo, *required: str) -> tuple[str,
 def _convert(
     reading: Reading, file: FileInfo, table: Table, layout: Layout
 ) -> tuple[list[tuple[Path, int]], list[str]]:
-    with _as_csv(reading, file) as content:
+    with as_csv(reading, file) as content:
         if content is None:
             return [], list(layout.required)
         shape = _shape(content, file, layout)
@@ -98,7 +98,8 @@ def _shape(content: Content, file: FileInfo, layout: Layout) -> Shape:
             if not line.endswith((b"\n", b"\r")):
                 content.damage.note(Flaw.LINE_END, 0)
             last = max((found[name] for name in layout.required), default=-1)
-            return Shape(offset, delimiter, header, fields, min(last + 2, len(header)))
+            padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+            return Shape(offset, delimiter, header, fields, min(last + 2, len(header)), padded)
         if any(header) and (nearest is None or len(lacking) < len(nearest[0])):
             nearest = lacking, header
     lacking, header = nearest or (list(layout.required), [])
@@ -142,8 +143,8 @@ def _rounded(reading: Reading, file: FileInfo, head: bytes, shape: Shape) -> set
 
 
 @contextmanager
-def _as_csv(reading: Reading, file: FileInfo) -> Iterator[Content | None]:
-    """None for a JSON table without rows, which has no header either."""
+def as_csv(reading: Reading, file: FileInfo) -> Iterator[Content | None]:
+    """A table's text as CSV. None for a JSON table without rows, hence without header."""
     with open_content(reading.inventory, file) as content:
         if not _JSON.match(content.head):
             yield content
@@ -185,3 +186,6 @@ def _write_csv(reading: Reading, file: FileInfo, content: Content, path: Path) -
     for problem in damage.problems(file.path, "row", rows, content.decoded):
         reading.out.report(problem)
     return rows
+
+
+_as_csv = as_csv
