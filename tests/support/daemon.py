@@ -65,7 +65,9 @@ class Daemon:
         self.root.mkdir(parents=True, exist_ok=True)
         self.config = self.folder / "profwatch.toml"
         self.process = None
-        own = {k: v for k, v in os.environ.items() if not k.startswith(("PROFWATCH_", "NOTIFY_"))}
+        # Without bytecode files, most of a test's time would go into compiling.
+        dropped = ("PROFWATCH_", "NOTIFY_", "PYTHONDONTWRITEBYTECODE")
+        own = {k: v for k, v in os.environ.items() if not k.startswith(dropped)}
         self.env = own | {"PROFWATCH_CONFIG": str(self.config)} | (env or {})
         self.settings = {"state": self.folder / "state", "roots": [{"path": self.root}]}
         self.configure({"http.listen": "127.0.0.1:0", **base, **(settings or {})})

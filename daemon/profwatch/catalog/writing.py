@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import sqlite3
+import sys
 
 from ..state import State
 from .database import Catalog, applied_migrations, explain
@@ -66,7 +67,14 @@ def _enter_wal(catalog: Catalog) -> None:
 
 
 def _migrate(connection: sqlite3.Connection) -> None:
-    import sqlite_utils  # slow to import, and seldom needed
+    # sqlite-utils imports these if it can, and they would stay in the daemon for good.
+    hidden = [name for name in ("numpy", "pandas") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import sqlite_utils
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
     migrations = sqlite_utils.Migrations("profwatch")
     for name, script in MIGRATIONS.items():

@@ -41,7 +41,7 @@ T = TypeVar("T")
 
 _TICK = 1.0
 #: The fork server ends when it has had nothing to do for so long.
-_REST_AFTER = 30.0
+_REST_AFTER = 10.0
 #: After a write has failed, nothing is started for so long.
 _AFTER_STORAGE_ERROR = 2.0
 _MOST_AT_ONCE = 500
@@ -146,12 +146,8 @@ class Service:
     def tell(self, hook: Callable[[Extension], object]) -> None:
         """Call every extension. A fault in one is logged, and stops neither the others nor us."""
         for extension in self.extensions:
-            try:
+            with self._contained(type(extension).__name__):
                 hook(extension)
-            except Exception as error:
-                if self.is_storage_error(error):
-                    raise
-                log.exception("%s failed", type(extension).__name__)
 
     def queue_upgrades(self, path: Path) -> None:
         """Parse again what was read by other readers, or under other options."""
@@ -187,7 +183,8 @@ class Service:
         if batch := [item for item in items if not callable(item)]:
             with self._guard(), self.tracker.batch():
                 for item in batch:
-                    self._take(item)
+                    with self._contained(item):
+                        self._take(item)
         for function in filter(callable, items):
             with self._guard():
                 function()
@@ -259,6 +256,16 @@ class Service:
         if after is None or not after["present"]:
             self.rounds.cancel(before["id"])
         self.tell(lambda extension: extension.profile_changed(before, after))
+
+    @contextmanager
+    def _contained(self, what: object) -> Iterator[None]:
+        """Log a fault that concerns one profile or feature, so that the others go on."""
+        try:
+            yield
+        except Exception as error:
+            if self.is_storage_error(error) or type(error) is sqlite3.DatabaseError:
+                raise
+            log.exception("%s failed", what)
 
     @contextmanager
     def _guard(self) -> Iterator[None]:

@@ -54,7 +54,7 @@ class Tree:
         condition, parameters = under(start)
         with open_catalog(self._state) as catalog:
             for raw_path, kind, status, stamp, volume in catalog.execute(
-                "SELECT raw_path, kind, status, stamp, volume FROM profiles "
+                "SELECT coalesce(raw_path, path), kind, status, stamp, volume FROM profiles "
                 f"WHERE {condition} AND present AND origin = ? ORDER BY path",
                 [*parameters, self._state.origin()],
             ):

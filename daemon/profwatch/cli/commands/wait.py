@@ -52,7 +52,7 @@ def command(context: Context, path: str, count: int, timeout: float | None, form
 
 def _profiles(context: Context, place: Path) -> list[Row]:
     condition, parameters = under(place)
-    columns = ", ".join([*_COLUMNS, "waiting_for", "stamp", "raw_path"])
+    columns = ", ".join([*_COLUMNS, "waiting_for", "stamp", "changed_ns", "raw_path"])
     try:
         with context.catalog() as catalog:
             query = f"SELECT {columns} FROM profiles WHERE {condition} AND present ORDER BY path"
@@ -76,12 +76,17 @@ def _unnoticed(context: Context, place: Path, rows: list[Row]) -> str:
 
     if not context.state.holder():
         return ""
-    options, stamps = context.settings.options(), {path_of(row): row["stamp"] for row in rows}
+    options, known = context.settings.options(), {path_of(row): row for row in rows}
     patience_ns = (_NOTICED_WITHIN + context.settings.watching.poll) * 1e9
     with contextlib.suppress(OSError):  # this user may be unable to read what the daemon can
         for found in layout.search(place, exclude=lambda path: str(path) in options.ignored):
             inventory = layout.take_inventory(found, options)
             is_fresh = 0 <= time.time_ns() - inventory.changed_ns < patience_ns
-            if is_fresh and stamps.get(found.path) != inventory.stamp:
+            row = known.get(found.path, {})
+            # The stamp notes a foreign owner, so another user's differs from the service's.
+            same = (
+                row.get("stamp") == inventory.stamp or row.get("changed_ns") == inventory.changed_ns
+            )
+            if is_fresh and not same:
                 return f"{found.path} has just changed"
     return ""

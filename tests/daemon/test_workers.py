@@ -1,0 +1,94 @@
+import ctypes
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from profwatch.settings.parsing import Workers as WorkerSettings
+from profwatch.workers import Task, TaskFailed, Workers, WorkerStopped
+from support.daemon import eventually
+from support.needs import REPOSITORY, program
+
+
+@pytest.fixture(scope="module")
+def workers():
+    workers = Workers(WorkerSettings(priority="normal"))
+    yield workers
+    workers.close()
+
+
+def is_dead(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_each_task_has_a_process_of_its_own_with_the_pipeline_loaded(workers):
+    first, second = (workers.run(Task("support.tasks:preloaded")) for _ in range(2))
+    assert len({first[0], second[0], os.getpid()}) == 3
+    assert first[1] and second[1]
+
+
+def test_progress_comes_before_the_result(workers):
+    heard = []
+    task = Task("support.tasks:count_to", (2,), reports_progress=True)
+    assert (workers.run(task, heard.append), heard) == ("counted", [1, 2])
+
+
+def test_by_default_a_worker_has_the_lowest_priorities(workers):
+    program("ionice")
+    task = Task("support.tasks:priorities", priority=WorkerSettings().priority)
+    assert workers.run(task) == (19, os.SCHED_IDLE, "idle")
+
+
+def test_an_exception_comes_back_as_text(workers, tmp_path):
+    with pytest.raises(TaskFailed) as caught:
+        workers.run(Task(os.stat, (tmp_path / "none",)))
+    assert "OSError" in caught.value.kinds
+    assert caught.value.errno == 2
+
+
+@pytest.mark.parametrize(
+    ("task", "cause", "said"),
+    [
+        (Task(time.sleep, (60,), timeout=0.3), "time", "time limit of 0.3 s"),
+        (Task("support.tasks:hoard", memory=150_000_000), "memory", "memory limit of 150 MB"),
+        (Task(ctypes.string_at, (0,)), "crash", "SIGSEGV"),
+        (Task(os._exit, (7,)), "crash", "status 7"),
+    ],
+)
+def test_a_worker_that_is_stopped_names_the_cause_and_the_next_one_runs(workers, task, cause, said):
+    with pytest.raises(WorkerStopped, match=said) as caught:
+        workers.run(task)
+    assert caught.value.cause == cause
+    assert workers.run(Task(abs, (-2,))) == 2
+
+
+def test_the_fork_server_comes_back_after_a_rest(workers):
+    before = workers.run(Task(os.getppid))
+    workers.rest(0)
+    assert is_dead(before)
+    assert workers.run(Task(os.getppid)) != before
+
+
+def test_no_worker_and_no_child_of_one_outlives_a_killed_owner(tmp_path):
+    script = (
+        "import sys, pathlib; from profwatch.workers import *; "
+        "from profwatch.settings.parsing import Workers as S; "
+        "Workers(S(priority='normal'))"
+        ".run(Task('support.tasks:hang_with_a_child', (pathlib.Path(sys.argv[1]),)))"
+    )
+    pids = tmp_path / "pids"
+    env = os.environ | {"PYTHONPATH": str(REPOSITORY / "tests")}
+    with subprocess.Popen([sys.executable, "-c", script, pids], env=env) as owner:
+        try:
+            eventually(pids.exists)
+            family = [child.pid for child in psutil.Process(owner.pid).children(recursive=True)]
+        finally:
+            owner.kill()
+    assert set(map(int, pids.read_text().split())) < set(family)
+    eventually(lambda: all(map(is_dead, family)), patience=20)
