@@ -12,6 +12,8 @@ from pathlib import Path
 from support import needs
 
 ERRORS = "SELECT name, value FROM stats WHERE value > 0 AND severity IN ('error', 'data_loss')"
+#: Optimising the engine takes longer than any of our traces takes to load.
+QUICK_START = ("--liftoff-only", "--wasm-lazy-compilation", "--wasm-lazy-validation")
 
 
 def ui_folder():
@@ -24,7 +26,12 @@ def query(trace, *queries):
     """The rows of each query, as tuples."""
     [bundle] = ui_folder().glob("v*/engine_bundle.js")
     done = subprocess.run(
-        [needs.program("node"), Path(__file__).with_name("perfetto_engine.js"), bundle.parent],
+        [
+            needs.program("node"),
+            *QUICK_START,
+            Path(__file__).with_name("perfetto_engine.js"),
+            bundle.parent,
+        ],
         input=json.dumps({"trace": str(trace), "queries": queries}),
         capture_output=True,
         text=True,

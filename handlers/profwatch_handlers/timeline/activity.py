@@ -12,7 +12,7 @@ from ..manifest import Manifest
 from ..store import Stored
 from ..tables import IS_COMMUNICATION
 from ..workspace import Workspace
-from .index import LONGEST_NS
+from .index import LONGEST_NS, Index
 from .lanes import Numbers
 from .stored import ACTIVITY
 
@@ -111,6 +111,11 @@ def _intervals(db: Database, stored: Stored, start: int, end: int) -> Iterator[d
     db.execute("DROP TABLE timeline_work")
 
 
+def has_overlap_analysis(stored: Stored) -> bool:
+    index = Index.load(stored.folder) if stored.files("events") else None
+    return index is not None and any(process.role == "overlap" for process in index.processes)
+
+
 def _device_work(stored: Stored) -> str | None:
     """Kernels; without them the vendor's Overlap Analysis; without that its operators."""
     if files := stored.files("kernels"):
@@ -121,7 +126,8 @@ def _device_work(stored: Stored) -> str | None:
             f"SELECT device, NOT {IS_COMMUNICATION} AS computes, start_ns, dur_ns "
             f"FROM {read_parquet(files)} WHERE {counted}"
         )
-    if (events := stored.files("events")) and (processes := stored.files("processes")):
+    if has_overlap_analysis(stored):
+        events, processes = stored.files("events"), stored.files("processes")
         return (
             f"SELECT p.device, e.name = 'Computing' AS computes, ts_ns AS start_ns, dur_ns "
             f"FROM {read_parquet(events)} e JOIN {read_parquet(processes)} p USING (pid) "

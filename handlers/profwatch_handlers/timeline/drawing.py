@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from .lanes import Numbers
 from .layout import Layout
 from .output import Block, Output
 from .selection import Selection
-from .spelling import Spelling
+from .spelling import Spelling, respell_backslashes
 
 
 @dataclass
@@ -140,16 +140,14 @@ def _lines(
     spelling = Spelling(
         events, "timeline_moved" in views, selection.shows("stacks"), selection.shows("args")
     )
-    unusual = False
-    for lines in _fetch(db, spelling.plain()):
-        unusual = unusual or None in lines
-        yield b"".join(filter(None, lines))
-    for needed, query in ((unusual, spelling.unusual), ("timeline_arrows" in views, spelling.arrows)):
-        if needed:
-            yield from map(b"".join, _fetch(db, query()))
-
-
-def _fetch(db: Database, query: str) -> Iterator[list[bytes]]:
-    db.execute(query)
-    while rows := db.fetchmany(1024):
-        yield [line for (line,) in rows]
+    queries = [spelling.plain, *([spelling.arrows] if "timeline_arrows" in views else [])]
+    for query in queries:
+        db.execute(query())
+        while rows := db.fetchmany(1024):
+            try:
+                text = b"".join(chain.from_iterable(rows))
+            except TypeError:  # a NULL; looking for one in advance would slow every row
+                text = b"".join(line for (line,) in rows if line)
+                if spelling.unusual not in queries:
+                    queries.append(spelling.unusual)
+            yield text if query == spelling.plain else respell_backslashes(text)

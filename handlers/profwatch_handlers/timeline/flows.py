@@ -20,17 +20,17 @@ ARROW = np.dtype([("row", np.int64), ("tail", END), ("head", END)])
 
 
 def pair_flows(ends: Records, tally: Counter[str]) -> Records:
-    """Join ends that share a key. All the ends of one key must be given together.
+    """Join ends that share a key. All of one key come together, by time and then phase.
 
     A step or a finish hangs on the latest start or step before it, so one launch may lead to many
     kernels. Where an id is used again with as many starts as finishes, they pair off in order.
     """
-    ends = ends[np.lexsort((ends["row"], ends["phase"], ends["ts"], ends["key"]))]
+    ends = ends.take(np.argsort(ends["key"], kind="stable"))
     # Exports that were joined repeat some events.
     repeated = np.ones(len(ends) - 1, bool)
     for name in ("key", "phase", "ts", "track"):
         repeated &= ends[name][1:] == ends[name][:-1]
-    ends = ends[np.append(True, ~repeated)]
+    ends = ends.compress(np.append(True, ~repeated))
 
     position, phase = np.arange(len(ends)), ends["phase"]
     opens = np.append(True, ends["key"][1:] != ends["key"][:-1])
@@ -57,7 +57,7 @@ def pair_flows(ends: Records, tally: Counter[str]) -> Records:
 
     arrows = np.empty(len(heads), ARROW)
     arrows["row"] = ends["row"][heads]
-    arrows["tail"], arrows["head"] = ends[tails], ends[heads]
+    arrows["tail"], arrows["head"] = ends.take(tails), ends.take(heads)
     tally["backwards"] += _straighten(arrows["tail"], arrows["head"])
     return arrows
 
@@ -66,6 +66,7 @@ def _straighten(tails: Records, heads: Records) -> int:
     """Perfetto refuses an arrow that ends before it starts, so bring its ends to one time.
 
     The head can wait for as long as no later slice would take it over. Else the tail goes back.
+    Either way the arrow stays on its kernel, though Perfetto points it at the later slice.
     """
     backwards = heads["ts"] < tails["ts"]
     waits = backwards & (tails["ts"] < heads["until"])

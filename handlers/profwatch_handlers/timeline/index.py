@@ -34,6 +34,7 @@ class Piece:
     path: str
     rows: int = 0
     flow_ends: int = 0
+    samples: int = 0
     first_ns: int = 2**63 - 1
     last_ns: int = -(2**63)
     longest_ns: int = 0
@@ -179,6 +180,7 @@ class _Survey:
             thread.slices += count
         elif shape == "C":
             thread.samples += count
+            piece.samples += count
         elif shape == "flow":
             piece.flow_ends += count
         else:

@@ -17,8 +17,8 @@ from .shelves import Shelves
 
 MOVED = np.dtype([(name, np.int64) for name in ("row", "track", "lane")])
 
-#: Up to so many events are sorted straight into arrays; more go through a table that can spill.
-_AT_ONCE = 300_000
+#: Up to so many points are sorted straight into arrays; more go through a table that can spill.
+_AT_ONCE = 700_000
 _CHUNK = 65_536
 _ENDS_AT_ONCE = 100_000
 
@@ -97,9 +97,9 @@ def _sorted_points(db: Database, selection: Selection) -> Iterator[dict[str, Num
                CASE WHEN ph IN {FLOWS} THEN (hash(concat(cat, ' ', id)) >> 1)::BIGINT
                     ELSE 0 END AS key
         FROM ({selection.events()}) WHERE ph IN {SLICES} OR ph IN {FLOWS}
-        ORDER BY 1, 2 DESC, 3
+        ORDER BY 1, 2 DESC
     """
-    if sum(piece.rows for piece in selection.pieces) <= _AT_ONCE:
+    if sum(piece.rows - piece.samples for piece in selection.pieces) <= _AT_ONCE:
         points = db.execute(query).fetchnumpy()
         for at in range(0, len(points["ts"]), _CHUNK):
             yield {name: np.asarray(cells[at : at + _CHUNK]) for name, cells in points.items()}

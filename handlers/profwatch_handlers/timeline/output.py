@@ -15,6 +15,8 @@ from typing import IO
 
 from isal import isal_zlib
 
+from .spelling import respell_backslashes
+
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\x03"
 _LAST_BLOCK = b"\x03\0"
 _SPOOL_BYTES = 2_000_000
@@ -67,7 +69,7 @@ class Output:
         self.size += block.size
 
     def write(self, text: str) -> None:
-        self.append(self.prepare([text.encode()]))
+        self.append(self.prepare([respell_backslashes(text.encode())]))
 
     def finish(self) -> None:
         if self._compress:

@@ -23,7 +23,7 @@ LAYER = f"""CASE WHEN ph = 'C' THEN 'counters' WHEN ph IN {FLOWS} THEN 'flows'
     WHEN cat = 'python_function' THEN 'python'
     WHEN starts_with(name, 'ProfilerStep#') THEN 'steps' ELSE layer END"""
 
-_BATCH_ROWS = 60_000
+_BATCH_ROWS = 120_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Selection:
             if any(piece.first_ns < high and piece.last_ns >= low for low, high in ranges)
         ]
 
-    def batches(self, most_rows: float = _BATCH_ROWS) -> Iterator[Batch]:
+    def batches(self, *, large: bool = False) -> Iterator[Batch]:
         for _, numbered in groupby(enumerate(self.pieces), lambda pair: pair[1].kind):
             batch, rows = Batch(0, []), 0
             for number, piece in numbered:
@@ -71,7 +71,7 @@ class Selection:
                     batch = Batch(number, [])
                 batch.pieces.append(piece)
                 rows += piece.rows
-                if rows >= most_rows:
+                if rows >= _BATCH_ROWS and not large:
                     yield batch
                     batch, rows = Batch(0, []), 0
             if batch.pieces:
@@ -93,7 +93,7 @@ class Selection:
     def events(self, batch: Batch | None = None) -> str:
         """A batch's events or all, with their `track`, and `ts` and `dur` as they are drawn."""
         if batch is None:
-            return " UNION ALL ".join(map(self.events, self.batches(float("inf"))))
+            return " UNION ALL ".join(map(self.events, self.batches(large=True)))
         files = [self.seat.stored.folder / piece.path for piece in batch.pieces]
         return f"""
             SELECT *, ts_ns - ({self.seat.zero_ns}) AS ts, {DURATION} AS dur

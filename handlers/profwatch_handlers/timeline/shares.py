@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..engine import connect
-from .activity import edges, recall
+from .activity import edges, has_overlap_analysis, recall
 from .cut import BadCut, Window
 from .lanes import Numbers
 from .members import Member, Seat, seat
@@ -65,7 +65,7 @@ def overview(
             captured = np.diff(np.clip(instants, *place.span))
             for device in _devices(place, set(totals)):
                 sums = totals.get(device, np.zeros((2, bins + 1), np.int64))
-                rows.append(_row(place, device, np.diff(sums), captured, bool(totals)))
+                rows.append(_row(place, device, np.diff(sums), captured))
     return Overview(origin, start, end, rows)
 
 
@@ -79,15 +79,13 @@ def _devices(place: Seat, working: set[int | None]) -> list[int | None]:
     return sorted(devices or {None}, key=lambda device: (device is None, device or 0))
 
 
-def _row(
-    place: Seat, device: int | None, spent: Numbers, captured: Numbers, worked: bool
-) -> OverviewRow:
+def _row(place: Seat, device: int | None, spent: Numbers, captured: Numbers) -> OverviewRow:
     def shares(time: Numbers, known: bool) -> list[float | None]:
         cells = np.clip(time / np.maximum(captured, 1), 0, 1).round(4).tolist()
         return [c if known and t else None for c, t in zip(cells, captured.tolist(), strict=True)]
 
     stored, (computing, busy) = place.stored, spent
-    whole = bool(stored.files("kernels")) or (worked and bool(stored.files("events")))
+    whole = bool(stored.files("kernels")) or has_overlap_analysis(stored)
     return OverviewRow(
         stored.profile_id,
         stored.manifest.rank,

@@ -17,7 +17,7 @@ class Shelves:
     def put(self, numbers: NDArray[np.int64], records: NDArray[Any]) -> None:
         for number in np.flatnonzero(np.bincount(numbers)).tolist():
             with self._path(number).open("ab" if number in self.filled else "wb") as shelf:
-                shelf.write(records[numbers == number].tobytes())
+                shelf.write(records.compress(numbers == number).data)
             self.filled.add(number)
 
     def take(self, number: int) -> NDArray[Any]:

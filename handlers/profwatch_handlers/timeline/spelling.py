@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from .inputs import FLOWS, SLICES
@@ -16,10 +17,10 @@ WITHOUT_STACK = rf"""CASE WHEN contains(args, '"Call stack"')
 
 _NAME = """coalesce(to_json(name)::VARCHAR, '""'), ',"cat":' || to_json(cat)"""
 #: Whether an event can be written as it is stored. Never NULL.
-_PLAIN = f"""CASE ph
-    WHEN 'X' THEN args IS NULL OR args ^@ '{{' AND NOT contains(args, 'NaN')
-                                               AND NOT contains(args, 'Infinity')
-    WHEN 'C' THEN id IS NULL AND args IS NOT NULL AND regexp_full_match(args, '{_NUMBERS}')
+_PLAIN = rf"""CASE WHEN suffix(name, '\') OR suffix(cat, '\') THEN false
+    WHEN ph = 'X' THEN args IS NULL OR args ^@ '{{' AND NOT contains(args, '\\"')
+                       AND NOT contains(args, 'NaN') AND NOT contains(args, 'Infinity')
+    WHEN ph = 'C' THEN id IS NULL AND args IS NOT NULL AND regexp_full_match(args, '{_NUMBERS}')
     ELSE false END"""
 _COUNTED = """list_filter(
     list_transform(
@@ -110,6 +111,13 @@ class Spelling:
 # Viewers tie an arrow to slices, so an end that lies in none is given an empty one.
 _ANCHOR = r"""e',\n{"ph":"X","name":'"""
 _ANCHOR_END = """',"dur":0.000,"args":{"flow anchor":true}}'"""
+
+
+def respell_backslashes(text: bytes) -> bytes:
+    """Perfetto misses the end of a string that ends in a backslash, and gives up on the file."""
+    if rb'\\"' not in text:
+        return text
+    return re.sub(rb'(\\\\)(?=")|\\.', lambda match: rb"\u005c" if match[1] else match[0], text)
 
 
 def _end(side: str) -> str:

@@ -6,7 +6,7 @@ import json
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -96,22 +96,21 @@ class Timeline:
 
     def write(self, out: Path, progress: Progress) -> Written:
         size = self._cut.max_size
-        if size is None or self._rows(Plan()) * _USUAL_EVENT_BYTES <= size:
-            try:
+        if size is None:
+            return self._attempt(out, Plan(), progress)
+        if hopeful := self._rows(Plan()) * _USUAL_EVENT_BYTES <= size:
+            with suppress(TooLarge):
                 return self._attempt(out, Plan(), progress)
-            except TooLarge:
-                assert size is not None
         census = self._census()
-        tried = set()
-        for attempt in range(_MOST_TRIES):
-            # The census only estimates, so aim lower and lower until the real file fits.
-            plan = census.plan(size * 0.92 ** (attempt * (attempt + 1) / 2))
-            try:
-                if plan not in tried:
-                    tried.add(plan)
+        # The census only estimates: give the whole a chance if it is close, and then aim lower
+        # and lower until the real file fits.
+        plans = [census.plan(size * 0.92 ** (n * (n + 1) / 2)) for n in range(_MOST_TRIES)]
+        if census.plan(size * 1.15) == Plan():
+            plans.insert(0, Plan())
+        for plan in dict.fromkeys(plans):
+            if not (hopeful and plan == Plan()):
+                with suppress(TooLarge):
                     return self._attempt(out, plan, progress)
-            except TooLarge:
-                continue
         raise TimelineError(f"No timeline fits in {size:,} bytes. Allow a larger size.")
 
     def _attempt(self, out: Path, plan: Plan, progress: Progress) -> Written:
