@@ -108,9 +108,9 @@ def test_layers_are_chosen_by_name(parsed, tmp_path):
 
 
 def test_an_absent_step_or_rank_is_refused_with_those_there_are(parsed, tmp_path):
-    with pytest.raises(BadCut, match="no step 99. Choose from 1-40"):
+    with pytest.raises(BadCut, match=r"no step 99\. Choose from 1-40"):
         cut_out(parsed, tmp_path, steps="99")
-    with pytest.raises(BadCut, match="no rank 3. Choose from 0"):
+    with pytest.raises(BadCut, match=r"no rank 3\. Choose from 0"):
         cut_out(parsed, tmp_path, ranks="3")
 
 

@@ -39,7 +39,12 @@ class Output:
     """Blocks are joined into a single gzip member, since browsers refuse a second one."""
 
     def __init__(self, stream: IO[bytes], compress: bool, limit: int | None, scratch: Path) -> None:
-        self._stream, self._compress, self._limit, self._scratch = stream, compress, limit, scratch
+        self._stream, self._compress, self._limit, self._scratch = (
+            stream,
+            compress,
+            limit,
+            str(scratch),
+        )
         self.size = self._crc = 0
         if compress:
             stream.write(_GZIP_HEADER)

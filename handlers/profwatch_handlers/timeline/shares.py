@@ -62,7 +62,7 @@ def overview(
     with tempfile.TemporaryDirectory() as scratch, closing(connect(Path(scratch))) as db:
         for place in seats:
             totals = recall(db, place.stored, instants + place.zero_ns)
-            captured = np.diff(np.clip(instants, *place.span))
+            captured = np.diff(np.clip(instants, *place.span)).astype(np.int64)
             for device in _devices(place, set(totals)):
                 sums = totals.get(device, np.zeros((2, bins + 1), np.int64))
                 rows.append(_row(place, device, np.diff(sums), captured))
