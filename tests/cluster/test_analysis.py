@@ -166,3 +166,9 @@ def test_stages_follow_sizes_or_links_where_no_group_is_declared():
     sizes = {"distributed_args": {"pipeline_model_parallel_size": 2}}
     assert find_stages([(1, sizes), (6, sizes)], 8, []) == ({1: 0, 6: 1}, "sizes")
     assert find_stages([], None, [(4, 8), (0, 4)]) == ({0: 0, 4: 1, 8: 2}, "links")
+
+
+def test_peers_are_named_in_the_older_layout_whose_group_has_no_name(tmp_path):
+    profile = min(corpus("msprof-old-layout").glob("PROF_*"))
+    analysis = analyse_job([parse(profile, tmp_path).stored], tmp_path)
+    assert {row["waited_for"] for row in waits(analysis, 0)} == {1, 2, 3, 4}

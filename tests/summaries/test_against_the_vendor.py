@@ -159,3 +159,15 @@ def test_a_disagreement_is_a_warning_and_our_figure_stands(tmp_path):
 def test_the_vendors_figures_stand_in_for_absent_or_cut_kernels(tmp_path, case, computing_ns):
     [row] = parse(corpus(case), tmp_path).manifest.rows["steps"]
     assert (row["source"], row["computing_ns"]) == ("vendor", computing_ns)
+
+
+def test_iterations_of_the_older_layout_equal_its_overlap_analysis(tmp_path):
+    profile = min(corpus("msprof-old-layout").glob("PROF_*"))
+    rows = parse(profile, tmp_path).manifest.rows["steps"]
+    assert [(row["step"], row["model_id"]) for row in rows] == [(n, 2) for n in range(1, 11)]
+    for row in rows:
+        [path] = profile.rglob(f"msprof_0_2_{row['step']}.json")
+        events = json.loads(path.read_text())
+        for name in ("computing_ns", "communication_ns"):
+            slices = [ns(e["dur"]) for e in events if e["name"] == STEP_COLUMNS[name][0]]
+            assert row[name] == pytest.approx(sum(slices), abs=500), name

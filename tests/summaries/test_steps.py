@@ -111,6 +111,7 @@ def test_iterations_of_the_longest_running_model_are_the_steps(tmp_path):
     ]
     work = summarised(tmp_path, events=events)
     assert (column(work, "duration_ns"), column(work, "computing_ns")) == ([100, 50], [40, 10])
+    assert column(work, "free_ns") == [0, 0]
     assert (column(work, "model_id"), column(work, "data_aug_ns")) == ([2, 2], [None, 105])
     assert [(row["op_type"], row["count"]) for row in work.manifest.rows["op_stats"]] == [
         ("Conv", 2)

@@ -58,7 +58,7 @@ class Capture:
             (steps[0], steps[1]) if steps else None,
             size if isinstance(size, int) and 0 < size <= MOST_RANKS else None,
             None if highest is None else highest + 1,
-            frozenset(used),
+            frozenset(used) - {""},
         )
 
 

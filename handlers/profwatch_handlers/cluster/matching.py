@@ -23,16 +23,15 @@ MOST_LINKS = 100_000
 # One operator has one name on all its ranks. Point-to-point operators are numbered by each rank
 # for itself, so they pair up only in a group of two.
 _OPS = """
-    SELECT * EXCLUDE (own),
-           row_number() OVER (PARTITION BY member, grp ORDER BY op) <= {samples} AS sampled
+    SELECT * EXCLUDE (device, start_ns, label, pairs), CASE WHEN pairs THEN hash(
+        label, row_number() OVER (PARTITION BY member, device, label ORDER BY start_ns)
+    ) END AS op
     FROM (
-        SELECT member, grp, step, name, op_type, kind, end_ns, end_ns - start_ns AS dur_ns, bytes,
-               transit_ns, rdma_transit_ns, wait_ns,
-               regexp_replace(name, '^hcom_(send|receive)_', '') AS own,
-               CASE WHEN kind = 'collective' OR size = 2 THEN hash(
-                   grp, step, own,
-                   row_number() OVER (PARTITION BY member, device, grp, step, own ORDER BY start_ns)
-               ) END AS op
+        SELECT member, device, grp, step, name, op_type, kind, start_ns, end_ns,
+               end_ns - start_ns AS dur_ns, bytes, transit_ns, rdma_transit_ns, wait_ns,
+               hash(grp, step, replace(replace(name, 'hcom_send_', ''), 'hcom_receive_', ''))
+                   AS label,
+               kind = 'collective' OR size = 2 AS pairs
         FROM {rows} LEFT JOIN groups USING (grp)
     )
 """
@@ -47,17 +46,21 @@ _WAITS = """
 """
 _MATCHED = """
     CREATE TABLE matched AS
-    SELECT op, count(*) AS ranks, min(dur_ns) AS min_ns, max(dur_ns) AS max_ns,
+    SELECT op, min(grp) AS of_group, count(*) AS ranks,
+           min(dur_ns) AS min_ns, max(dur_ns) AS max_ns,
            (sum(dur_ns) - count(*) * min(dur_ns))::BIGINT AS excess_ns,
            (min(dur_ns::HUGEINT * 4294967296 + member) & 4294967295)::BIGINT AS quickest,
            min(member) AS first, arg_min(end_ns, member) AS first_end_ns,
            max(bytes) AS bytes, max(rdma_transit_ns) AS rdma_transit_ns
     FROM ops WHERE op IS NOT NULL AND dur_ns >= 0 GROUP BY op HAVING min(member) < max(member)
 """
-_PAIRS = """
+_PAIRS = f"""
     SELECT first, member, quantile_disc(end_ns - first_end_ns, [0.25, 0.5, 0.75])
-    FROM ops JOIN matched USING (op)
-    WHERE sampled AND member <> first AND end_ns IS NOT NULL GROUP BY first, member, grp
+    FROM ops JOIN (
+        SELECT op, first, first_end_ns FROM matched WHERE first_end_ns IS NOT NULL
+        QUALIFY row_number() OVER (PARTITION BY of_group ORDER BY op) <= {_SAMPLES}
+    ) USING (op)
+    WHERE member <> first AND end_ns IS NOT NULL GROUP BY first, member, grp
 """
 _COMM = """
     SELECT comm_group, op_type, kind, rank, totals.* EXCLUDE (grp, op_type, kind, member) FROM (
@@ -137,11 +140,11 @@ class Matching:
         self._db = db
         self._results = [stored for _, stored in members]
         stage = TableWriter(db, scratch, scratch).stage
-        small = {
+        small: dict[str, tuple[str, list[tuple[object, ...]]]] = {
             "members": ("member rank", [(n, rank) for n, (rank, _) in enumerate(members)]),
             "groups": (
                 "grp comm_group:VARCHAR size",
-                [(n, group.name, group.size) for n, group in enumerate(groups)],
+                [(n, group.name or None, group.size) for n, group in enumerate(groups)],
             ),
             "places": (
                 "grp local_rank rank",
@@ -160,7 +163,7 @@ class Matching:
         ):
             for n, batch in enumerate(self._batches(table)):
                 verb = f"INSERT INTO {name}" if n else f"CREATE TABLE {name} AS"
-                db.execute(f"{verb} {query.format(rows=batch, samples=_SAMPLES)}")
+                db.execute(f"{verb} {query.format(rows=batch)}")
         db.execute(_MATCHED)
         db.execute(_GLOBAL_LINKS)
 
@@ -172,7 +175,10 @@ class Matching:
         for start in range(0, len(holders), _BATCH):
             files = [(n, file) for n, own in holders[start : start + _BATCH] for file in own]
             member = f"{[n for n, _ in files]}[file_index::BIGINT + 1]::BIGINT"
-            rows = f"SELECT *, {member} AS member FROM {read_parquet(file for _, file in files)}"
+            rows = (
+                f"SELECT * REPLACE (coalesce(comm_group, '') AS comm_group), {member} AS member "
+                f"FROM {read_parquet(file for _, file in files)}"
+            )
             yield f"(FROM ({rows}) LEFT JOIN names USING (member, comm_group))"
 
     def end_differences(self) -> list[Pair]:

@@ -26,7 +26,7 @@ class Group:
     def row(self) -> Row:
         ranks = [self.ranks.get(n) for n in range(self.size)] if self.ranks else self.users
         return {
-            "comm_group": self.name,
+            "comm_group": self.name or None,
             "purpose": self.purpose,
             "size": self.size,
             "ranks": json.dumps(ranks, separators=(",", ":")),
@@ -56,7 +56,8 @@ def resolve(
     for member, (rank, metadata) in enumerate(members):
         used = metadata.get("comm_groups") or {}
         for own_name, facts in used.items():
-            [name] = full if len(full := endings.get(own_name, ())) == 1 else [own_name]
+            full = endings.get(own_name, set())
+            name = min(full) if len(full) == 1 else own_name
             group = groups.setdefault(name, declared.get(name) or Group(name))
             names[member, own_name] = name
             group.users.append(rank)

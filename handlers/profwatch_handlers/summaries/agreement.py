@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..manifest import Row
 from ..problems import Code
@@ -33,7 +33,7 @@ def differences(
     ours: Sequence[Row],
     theirs: Sequence[Row],
     key: Sequence[str],
-    tolerances: dict[str, Callable[[Row], int]],
+    tolerances: Mapping[str, Callable[[Row], int]],
 ) -> list[str]:
     """Describe each row of the vendor's that we lack, or have with other figures."""
     found = {tuple(row[name] for name in key): row for row in ours}

@@ -13,7 +13,9 @@ from .tracks import Tracks
 _COMPUTED = """
     SELECT coalesce(level, nullif(replace(lower(prefix), 'ascendcl', 'acl'), '')) AS level,
            name, count(*) AS count, sum(dur_ns)::BIGINT AS total_ns,
-           min(dur_ns) AS min_ns, max(dur_ns) AS max_ns, var_pop(dur_ns) / 1e6 AS variance_us2
+           min(dur_ns) AS min_ns, max(dur_ns) AS max_ns,
+           -- the last digits depend on the order of the rows
+           printf('%.11g', var_pop(dur_ns) / 1e6)::DOUBLE AS variance_us2
     FROM (
         SELECT args ->> 'level' AS level, dur_ns, name[instr(name, '@') + 1:] AS name,
                left(name, greatest(instr(name, '@') - 1, 0)) AS prefix

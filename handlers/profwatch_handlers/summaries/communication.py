@@ -197,8 +197,11 @@ def _declared_group(work: Workspace, digits: str) -> str:
 
 
 def _describe_groups(work: Workspace, stats: list[Row]) -> None:
-    """Put the rank's groups into the metadata, where grouping into jobs finds them."""
-    groups: dict[str, Row] = {row["comm_group"]: {} for row in stats if row["comm_group"]}
+    """Put the rank's groups into the metadata, where grouping into jobs finds them.
+
+    Operators whose group nothing names count as one group, "".
+    """
+    groups: dict[str, Row] = {row["comm_group"] or "": {} for row in stats}
     links = " UNION ALL ".join(
         f"SELECT comm_group, src_rank, dst_rank FROM {table.name}"
         for table in (COMM_LINKS, COMM_WAITS)
@@ -206,6 +209,5 @@ def _describe_groups(work: Workspace, stats: list[Row]) -> None:
     )
     if links:
         for group, own, highest in work.db.execute(_PLACES.format(links=links)).fetchall():
-            if group:
-                groups[group] = {"local_rank": own, "highest_rank": highest}
+            groups[group or ""] = {"local_rank": own, "highest_rank": highest}
     work.manifest.metadata["comm_groups"] = dict(sorted(groups.items()))

@@ -88,6 +88,8 @@ def _computed(work: Workspace, marks: Marks) -> list[Row]:
     database = any(f.name in readers and f.tier == Tier.FRAMEWORK_DATABASE for f in formats.FORMATS)
     counted = "true" if database else _NOT_A_CARRIER
     unions = fetch_rows(work.db, _UNIONS.format(comm=IS_COMMUNICATION, counted=counted))
+    # Between iterations lies Data_aug Bound, which has a column of its own.
+    runs_on = not database and bool(marks.host or not marks.iterations)
     rows, outside = [], 0
     for _, group in itertools.groupby(unions, key=lambda union: union["device"]):
         all_unions = list(group)
@@ -95,7 +97,7 @@ def _computed(work: Workspace, marks: Marks) -> list[Row]:
         outside += sum(u["count"] for u in all_unions) - sum(u["count"] for u in kept)
         for union, following in itertools.zip_longest(kept, kept[1:]):
             gap = max(following["first"] - union["last"], 0) if following else 0
-            rows.append(_breakdown(union, marks, 0 if database else gap) | {"gap": gap})
+            rows.append(_breakdown(union, marks, gap if runs_on else 0) | {"gap": gap})
     if outside:
         message = f"{outside} kernels ran outside every step. They count in op_stats alone."
         work.report(OUTSIDE_STEPS(message))

@@ -47,6 +47,7 @@ _TASKS = """
       ON t.lane = o.lane AND t.ts_ns + greatest(t.dur_ns - 1, 0) >= o.ts_ns
     WHERE t.ts_ns <= o.ts_ns + o.dur_ns
 """
+_OPERATORS_ALONE = "CREATE OR REPLACE TEMP TABLE comm_slices AS FROM comm_slices WHERE NOT is_task"
 # An RDMA send only rings a doorbell. Its data has arrived when the notifications that follow the
 # last send of a series are over: two tasks for a send or receive, and four otherwise.
 _RDMA = """
@@ -84,6 +85,7 @@ def load_slices(work: Workspace, tracks: Tracks, device: int | None) -> tuple[bo
     has_tasks = any(thread[3] for thread in threads)
     if has_tasks:
         db.execute(_TASKS)
+        db.execute(_OPERATORS_ALONE)
     if any(thread[4] for thread in threads):
         db.execute(_RDMA)
     return True, has_tasks
