@@ -1,0 +1,33 @@
+"""The merged timeline of eight large ranks, against loading and dumping them with `json`."""
+
+from __future__ import annotations
+
+from isal import igzip
+
+from .. import peers
+from ..bench import TRACE, Bench
+from ..measure import profwatch, python
+
+_SLICE = b'"ph":"X"'
+
+
+def run(bench: Bench) -> None:
+    root, state, merged = bench.tiled(ranks=8), bench.fresh(), bench.scratch / "merged.json.gz"
+    bench.scan(root, state)
+    traces = sorted(root.glob(f"*/{TRACE}"))
+    contenders = {
+        "`json.load` and `json.dump`": lambda: python(
+            peers.JSON_LOAD_AND_DUMP, *traces, bench.scratch / "dump"
+        ),
+        "`profwatch timeline`": lambda: profwatch(
+            "timeline", "job:1", "--state", state, "-o", merged
+        ),
+    }
+    theirs, ours = bench.race("8 ranks, nothing dropped", contenders, rounds=1).values()
+    bench.at_least("merged timeline: times faster than json", theirs.wall / ours.wall, 5)
+    [stored] = bench.sql(state, "SELECT count(*) AS n FROM events WHERE ph = 'X'", "--job", 1)
+    written, rest = 0, b""
+    with igzip.open(merged) as stream:
+        while block := stream.read(1 << 24):
+            written, rest = written + (rest + block).count(_SLICE), block[1 - len(_SLICE) :]
+    bench.same("merged timeline: slices", written, stored["n"])
