@@ -85,8 +85,9 @@ def build_result(
         if any(manifest.tables.values()):
             progress(Progress("summarise", inventory.size, inventory.size))
             _analyse(work)
-            progress(Progress("timeline", inventory.size, inventory.size))
-            write_automatic_timeline(work)
+            if options.timeline_size:
+                progress(Progress("timeline", inventory.size, inventory.size))
+                write_automatic_timeline(work)
         manifest.problems = list(dict.fromkeys([*manifest.problems, *work.out.problems]))
     manifest.result = outcome.decide(manifest, inventory)
     if manifest.usable:
