@@ -9,7 +9,7 @@ from __future__ import annotations
 from ..engine import fetch_value
 from ..tables import ADDED_EVENTS
 from ..workspace import Workspace
-from .enclosing import enclosing
+from .enclosing import enclosing, through_queue
 from .spool import Spool
 
 FRAMEWORK_SLICES = (
@@ -18,17 +18,15 @@ FRAMEWORK_SLICES = (
 #: The MindSpore operators that can launch a kernel.
 IS_LAUNCHER = "(contains(name, 'KernelLaunch') OR contains(name, 'LaunchTask'))"
 
-_OPERATORS = "key pid:VARCHAR tid:VARCHAR start stop"
-_SLICE = "row_number() OVER () AS key, pid, tid, ts_ns AS start, ts_ns + dur_ns AS stop"
-
 
 def link_launches(work: Workspace, *, mindspore: bool) -> None:
     launches = _launches(work)
     if not launches:
         return
     kind = IS_LAUNCHER if mindspore else "cat = 'cpu_op'"
-    operators = Spool(work.out, _OPERATORS).add(
-        f"SELECT {_SLICE} FROM {FRAMEWORK_SLICES} WHERE {kind}"
+    operators = Spool(work.out, "key pid:VARCHAR tid:VARCHAR start stop").add(
+        "SELECT row_number() OVER () AS key, pid, tid, ts_ns AS start, ts_ns + dur_ns AS stop "
+        f"FROM {FRAMEWORK_SLICES} WHERE {kind}"
     )
     if not operators:
         return
@@ -74,24 +72,13 @@ def _launches(work: Workspace) -> Spool:
 
 def _before_the_queue(work: Workspace, launches: Spool) -> str:
     """SQL for where each launch came from: its enqueue, or itself if it passed no task queue."""
-    queue = Spool(work.out, f"{_OPERATORS} cat:VARCHAR task:VARCHAR").add(
-        f"SELECT {_SLICE}, cat, args ->> 'correlation_id' AS task "
-        f"FROM {FRAMEWORK_SLICES} WHERE cat IN ('enqueue', 'dequeue')"
-    )
-    dequeued = enclosing(
-        work.out,
-        f"SELECT tid AS lane, start, stop, key FROM {queue.rows} WHERE cat = 'dequeue'",
-        f"SELECT thread AS lane, time, key FROM {launches.rows}",
-    )
-    # A task that was enqueued before the capture began has no operator.
-    through_queue = Spool(work.out, "lane:VARCHAR time key").add(
+    queue = Spool(work.out, "key lane:VARCHAR start stop dequeue:BOOLEAN task:UBIGINT").add(
         f"""
-        SELECT e.tid AS lane, e.start AS time, moment AS key
-        FROM {dequeued.rows} JOIN {queue.rows} d ON d.key = slice
-        JOIN {queue.rows} e ON e.cat = 'enqueue' AND e.pid = d.pid AND e.task = d.task
+        SELECT row_number() OVER () AS key, tid AS lane, ts_ns AS start, ts_ns + dur_ns AS stop,
+               cat = 'dequeue' AS dequeue, hash(pid, args ->> 'correlation_id') AS task
+        FROM {FRAMEWORK_SLICES} WHERE cat IN ('enqueue', 'dequeue')
         """
     )
-    return f"""
-        FROM {through_queue.rows} UNION ALL
-        SELECT thread, time, key FROM {launches.rows} ANTI JOIN {dequeued.rows} ON key = moment
-    """
+    moments = f"SELECT thread AS lane, time, key FROM {launches.rows}"
+    queued, direct = through_queue(work.out, queue.rows, moments)
+    return f"{queued} UNION ALL {direct}"

@@ -11,7 +11,7 @@ from ..engine import literal
 from ..tables import ADDED_EVENTS
 from ..workspace import Workspace
 from .launches import FRAMEWORK_SLICES, IS_LAUNCHER
-from .spool import Spool, stream
+from .spool import Spool
 
 _TOP_SCOPES = ("Default", "Gradients", "recompute_Default")
 _FIRST_PID = 3  # the vendor's
@@ -42,9 +42,11 @@ def add_scope_layer(work: Workspace, processes: list[dict[str, Any]], *, mindspo
     for device in devices:
         own = (device, None) if device == devices[0] else (device,)
         pids = _list(p["pid"] for p in holders if p["device"] in own)
-        query = f"SELECT start, stop, path FROM {work_done.rows} WHERE pid IN ({pids}) ORDER BY ALL"
+        slices = Spool(work.out, "start stop path:VARCHAR").add(
+            f"SELECT start, stop, path FROM {work_done.rows} WHERE pid IN ({pids})"
+        )
         scopes = Spool(work.out, "depth name:VARCHAR start stop")
-        if scopes.add_tuples(_merged(stream(work.db, query))):
+        if scopes.add_tuples(_merged(slices.in_order("start, stop"))):
             _write(work, scopes, next(free), device if len(devices) > 1 else None)
 
 

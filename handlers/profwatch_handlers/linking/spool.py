@@ -16,13 +16,14 @@ from ..tables import Table, columns
 from ..writer import TableWriter
 
 _BATCH_ROWS = 32768
-_LEAST_MEMORY = 80 * MB
+_LEAST_MEMORY = 96 * MB
 
 
 class Spool:
     """A table with the columns of `spec` (see `tables.columns`) that lasts for one round."""
 
     def __init__(self, out: TableWriter, spec: str) -> None:
+        self._spec = spec
         self._table = Table("spool", "", columns(spec))
         folder = Path(tempfile.mkdtemp(prefix="spool-", dir=out.scratch))
         self._writer = TableWriter(out.db, folder, out.scratch)
@@ -39,6 +40,14 @@ class Spool:
     def add(self, query: str) -> Spool:
         self._writer.write(self._table, query)
         return self
+
+    def in_order(self, order: str) -> Iterator[tuple[Any, ...]]:
+        """The rows one by one. The sort ends first, so that the caller can write meanwhile."""
+        ordered = Spool(self._writer, self._spec).add(f"FROM {self.rows} ORDER BY {order}")
+        with closing(self._writer.db.cursor()) as cursor:
+            cursor.execute(f"FROM {ordered.rows}")
+            while rows := cursor.fetchmany(8192):
+                yield from rows
 
     def add_tuples(self, rows: Iterable[tuple[Any, ...]]) -> Spool:
         """Add rows of numbers and text, none of them None."""
@@ -67,18 +76,10 @@ def as_view(db: Database, name: str, arrays: Mapping[str, Any]) -> Iterator[None
 
 @contextmanager
 def spilling_early(db: Database, options: Options) -> Iterator[None]:
-    """Halve DuckDB's memory: NumPy and the batches in Python need their share of the process's."""
-    share = max(options.engine_memory // 2, min(options.engine_memory, _LEAST_MEMORY))
+    """Lower DuckDB's memory: NumPy and the batches in Python need their share of the process's."""
+    share = max(options.engine_memory * 3 // 5, min(options.engine_memory, _LEAST_MEMORY))
     db.execute(f"SET memory_limit = '{share}B'")
     try:
         yield
     finally:
         db.execute(f"SET memory_limit = '{options.engine_memory}B'")
-
-
-def stream(db: Database, query: str) -> Iterator[tuple[Any, ...]]:
-    """A large answer row by row, on a connection of its own so that `db` can write meanwhile."""
-    with closing(db.cursor()) as cursor:
-        cursor.execute(query)
-        while rows := cursor.fetchmany(8192):
-            yield from rows

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ...files import Inventory
-from ...linking.enclosing import enclosing
+from ...linking.enclosing import enclosing, through_queue
 from ...linking.spool import Spool, as_view
 from ...reading import Reading
 from ...sources import Aspect
@@ -101,30 +101,17 @@ def _write_blocks(capture: Capture, changes: Spool, operators: Spool, queue: Spo
 
 def _owners(out: TableWriter, blocks: Spool, operators: Spool, queue: Spool) -> Spool:
     """The innermost operator that does more than allocate; for a queued task, its sender."""
-
-    def slices(rows: Spool, condition: str) -> str:
-        return f"SELECT hash(pid, tid) AS lane, start, stop, key FROM {rows.rows} WHERE {condition}"
-
-    moments = f"SELECT hash(pid, tid) AS lane, time, key FROM {blocks.rows}"
-    dequeued = enclosing(out, slices(queue, "dequeue"), moments)
-    direct = enclosing(
-        out,
-        slices(operators, "name NOT IN ('empty_tensor', 'malloc_workspace')"),
-        f"{moments} ANTI JOIN {dequeued.rows} ON key = moment",
-    )
-    found = [direct]
-    if dequeued:
-        enqueues = Spool(out, "lane:UBIGINT time key").add(
-            f"""
-            SELECT hash(e.pid, e.tid) AS lane, e.start AS time, moment AS key
-            FROM {dequeued.rows} JOIN {queue.rows} d ON d.key = slice
-            JOIN {queue.rows} e ON NOT e.dequeue AND e.pid = d.pid AND e.task = d.task
-            """
-        )
-        senders = slices(operators, "starts_with(name, 'aten') OR starts_with(name, 'npu')")
-        found.append(enclosing(out, senders, f"FROM {enqueues.rows}"))
-    pairs = " UNION ALL ".join(f"FROM {spool.rows}" for spool in found)
-    return Spool(out, "moment name:VARCHAR").add(
-        f"SELECT moment, name FROM (SELECT moment, min(slice) AS key FROM ({pairs}) GROUP BY ALL) "
-        f"JOIN {operators.rows} USING (key)"
-    )
+    lane = "tid::VARCHAR AS lane"
+    tasks = f"(SELECT {lane}, start, stop, key, dequeue, hash(pid, task) AS task FROM {queue.rows})"
+    queued, direct = through_queue(out, tasks, f"SELECT {lane}, time, key FROM {blocks.rows}")
+    owners = Spool(out, "moment name:VARCHAR")
+    for moments, condition in (
+        (direct, "name NOT IN ('empty_tensor', 'malloc_workspace')"),
+        (queued, "starts_with(name, 'aten') OR starts_with(name, 'npu')"),
+    ):
+        slices = f"SELECT {lane}, start, stop, key FROM {operators.rows} WHERE {condition}"
+        if found := enclosing(out, slices, moments):
+            owners.add(
+                f"SELECT moment, name FROM {found.rows} JOIN {operators.rows} ON key = slice"
+            )
+    return owners

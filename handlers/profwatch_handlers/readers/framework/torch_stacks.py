@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
-from ...linking.spool import Spool, as_view, stream
+from ...linking.spool import Spool, as_view
 from ...problems import MISSING_FILE
 from . import layouts, tracks
 from .torch_capture import Capture
@@ -14,7 +14,7 @@ from .torch_capture import Capture
 #: A module's call is named after its class and, behind this, the instance.
 _INSTANCE = "######"
 _MODULE = "nn.Module: "
-_CALLS = "number time tid:UBIGINT pid:UBIGINT key:UBIGINT tag"
+_CALLS = "pid:UBIGINT tid:UBIGINT time key:UBIGINT tag number"
 _NAMES = "key:UBIGINT name:VARCHAR"
 
 
@@ -28,9 +28,8 @@ def read_stacks(capture: Capture) -> None:
     if not calls:
         return
     out = capture.reading.out
-    ordered = f"SELECT pid, tid, time, key, tag FROM {calls.rows} ORDER BY pid, tid, time, number"
     frames = Spool(out, "pid:UBIGINT tid:UBIGINT start stop key:UBIGINT id parent")
-    frames.add_tuples(_replay(stream(out.db, ordered)))
+    frames.add_tuples(_replay(calls.in_order("pid, tid, time, number")))
     tracks.write_slices(capture.reading, capture.clock, _slices(frames, names))
     capture.note_threads(frames.rows)
 
@@ -85,7 +84,7 @@ def _replay(calls: Iterable[tuple[int, ...]]) -> Iterator[tuple[int, ...]]:
     for (pid, tid), records in itertools.groupby(calls, itemgetter(0, 1)):
         stack: list[tuple[int, int, int, int]] = []
         time = 0
-        for number, (_, _, time, key, tag) in enumerate(records):
+        for number, (_, _, time, key, tag, _) in enumerate(records):
             if tag % 2 == 0:
                 stack.append((time, key, number, stack[-1][2] if stack else 0))
             elif stack:  # else the call came before the capture
