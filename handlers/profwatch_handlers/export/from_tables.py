@@ -64,7 +64,8 @@ _ALLOCATION_CELLS = {
     "Duration(us)": microseconds("released_ns - allocated_ns"),
     "Device": _PLACE,
 }
-_OP_HEADER = "Device_id,OP Type,Core Type,Count,Total Time(us),Min Time(us),Avg Time(us),Max Time(us),Ratio(%)"
+_OP_HEADER = "Device_id,OP Type,Core Type,Count,Total Time(us),"
+_OP_HEADER += "Min Time(us),Avg Time(us),Max Time(us),Ratio(%)"
 _API_HEADER = "Device_id,Level,API Name,Time(us),Count,Avg(us),Min(us),Max(us),Variance"
 
 # Steps that no event marks, as the events that would.
@@ -82,7 +83,8 @@ _MARKS = """
            CASE WHEN device IS NOT NULL THEN 'Iteration Time' END AS cat
     FROM marks
     UNION ALL BY NAME
-    SELECT DISTINCT 'M' AS ph, pid, tid, unnest(['process_name', 'process_labels', 'thread_name']) name,
+    SELECT DISTINCT 'M' AS ph, pid, tid,
+           unnest(['process_name', 'process_labels', 'thread_name']) AS name,
            unnest([json_object('name', 'Step Trace'),
                    json_object('labels', coalesce('NPU ' || device, 'CPU')),
                    json_object('name', coalesce('Model ID:' || model_id, 'Steps'))])::VARCHAR args

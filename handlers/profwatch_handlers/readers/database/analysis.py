@@ -101,7 +101,8 @@ def _write_links(tables: Staging) -> int:
                    dst_rank, transport_type AS transport, {_whole("transit_size", _MB)} AS bytes,
                    {_whole("transit_time", _MS)} AS transit_ns
             FROM {tables["CommAnalyzerMatrix"]}
-            WHERE {_ONE_OPERATOR} AND NOT regexp_matches(hccl_op_name, '-(top|middle|bottom)[0-9]*$')
+            WHERE {_ONE_OPERATOR}
+                AND NOT regexp_matches(hccl_op_name, '-(top|middle|bottom)[0-9]*$')
         )
         GROUP BY ALL ORDER BY ALL
         """,

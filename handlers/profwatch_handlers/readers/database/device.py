@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .names import UNKNOWN, enum, lookups
+from .names import KERNEL_KIND, UNKNOWN, enum, lookups
 from .staging import Staging
 from .tracks import (
     CANN,
@@ -24,6 +24,7 @@ def prepare(tables: Staging) -> None:
         "tasks",
         f"""
         SELECT t.*, t.rowid AS number, coalesce(c.name, s.name) AS name,
+               {KERNEL_KIND} AS kind, c.blockDim, c.mixBlockDim,
                c.globalTaskId IS NOT NULL AS computes, m.globalTaskId IS NOT NULL AS communicates
         FROM {task} t
         LEFT JOIN {tables["COMPUTE_TASK_INFO"]} c USING (globalTaskId)
@@ -86,9 +87,9 @@ def write_tasks(tracks: Tracks) -> int:
     }
     copies = ""
     if tables.has("MEMCPY_INFO"):
-        members |= {"size(B)": "copy.size", "operation": "direction.json"}
-        copies = f"""LEFT JOIN {tables["MEMCPY_INFO"]} copy USING (globalTaskId)
-            {enum(tables, "ENUM_MEMCPY_OPERATION", "direction", "copy.memcpyOperation")}"""
+        way = enum(tables, "ENUM_MEMCPY_OPERATION", "memcpyOperation", "MEMCPY_INFO", as_json=True)
+        members |= {"size(B)": "copy.size", "operation": way}
+        copies = f"LEFT JOIN {tables['MEMCPY_INFO']} copy USING (globalTaskId)"
     streams = "(SELECT DISTINCT deviceId, coalesce(streamId, 0) AS tid FROM tasks)"
     tracks.name(
         HARDWARE, f"SELECT {pid}, coalesce(deviceId, 0), tid, 'Stream ' || tid FROM {streams}"
@@ -132,25 +133,25 @@ def write_communication(tracks: Tracks) -> int:
         "rank_size": "rankSize",
         "connection_id": "connectionId",
         "model id": "modelId",
-        "data_type": "data.json",
+        "data_type": _code(tables, "DATA", "COMMUNICATION_OP"),
         "alg_type": "algorithm.json",
         "count": "o.count",
         "relay": quoted("CASE WHEN relay = 0 THEN 'no' WHEN relay > 0 THEN 'yes' END"),
         "retry": quoted("CASE WHEN retry = 0 THEN 'no' WHEN retry > 0 THEN 'yes' END"),
     }
     step = {
-        "notify_id": f"coalesce(try_cast(notifyId AS UBIGINT)::VARCHAR, {quoted('notifyId')})",
+        "notify_id": "notifyId",
         "stream id": "streamId",
         "task id": "taskId",
         "context id": "contextId",
         "task type": "type.json",
         "src rank": "srcRank",
         "dst rank": "dstRank",
-        "transport type": "transport.json",
+        "transport type": _code(tables, "TRANSPORT"),
         "size(Byte)": "size",
-        "data type": "data.json",
-        "link type": "link.json",
-        "rdma type": "nullif(rdma.json, '\"INVALID_TYPE\"')",
+        "data type": _code(tables, "DATA"),
+        "link type": _code(tables, "LINK"),
+        "rdma type": f"""nullif({_code(tables, "RDMA")}, '"INVALID_TYPE"')""",
         "bandwidth(GB/s)": "CASE WHEN endNs > startNs THEN size / (endNs - startNs) ELSE 0 END",
         "model id": "modelId",
     }
@@ -159,15 +160,10 @@ def write_communication(tracks: Tracks) -> int:
         f"""
         SELECT {span}, coalesce(label.value, {UNKNOWN}) AS name, {json_object(operator)} AS args
         FROM operators o {_on_plane("o", "NULL")} {lookups(label="opName", algorithm="algType")}
-        {enum(tables, "ENUM_HCCL_DATA_TYPE", "data", "dataType")}
         """,
         f"""
         SELECT {span}, coalesce(type.value, {UNKNOWN}) AS name, {json_object(step)} AS args
         FROM {steps} s {_on_plane("s", "coalesce(s.planeId, 0)")} {lookups(type="taskType")}
-        {enum(tables, "ENUM_HCCL_TRANSPORT_TYPE", "transport", "transportType")}
-        {enum(tables, "ENUM_HCCL_LINK_TYPE", "link", "linkType")}
-        {enum(tables, "ENUM_HCCL_DATA_TYPE", "data", "dataType")}
-        {enum(tables, "ENUM_HCCL_RDMA_TYPE", "rdma", "rdmaType")}
         """,
     )
 
@@ -209,3 +205,7 @@ def _on_plane(alias: str, plane: str) -> str:
     return f"""JOIN planes p ON p.deviceId IS NOT DISTINCT FROM {alias}.deviceId
         AND p.groupName IS NOT DISTINCT FROM {alias}.groupName
         AND p.planeId IS NOT DISTINCT FROM {plane}"""
+
+
+def _code(tables: Staging, kind: str, of: str = "COMMUNICATION_TASK_INFO") -> str:
+    return enum(tables, f"ENUM_HCCL_{kind}_TYPE", f"{kind.lower()}Type", of, as_json=True)

@@ -6,7 +6,7 @@ from .names import UNKNOWN, enum, lookups
 from .tracks import CANN, NONE, Process, Tracks, json_object, process_of, quoted, thread_of
 
 NODE = 10000
-_LEVELS = "(5000, 'runtime'), (5500, 'hccl'), (10000, 'node'), (15000, 'model'), (20000, 'acl')"
+_LEVELS = {5000: "runtime", 5500: "hccl", NODE: "node", 15000: "model", 20000: "acl"}
 _SYSTEM_CALLS = Process("OS Runtime API", 12)
 _MARKS = Process("msproftx", 1)
 
@@ -24,6 +24,8 @@ def write_cann_calls(tracks: Tracks) -> int:
         "level": quoted("level"),
         "id": "CASE level WHEN 'acl' THEN mode ELSE '\"0\"' END",
     }
+    level = enum(tables, "ENUM_API_TYPE", "k.type", "CANN_API")
+    usual = " ".join(f"WHEN {code} THEN '{name}'" for code, name in _LEVELS.items())
     tables.keep(
         "call_kinds",
         f"""
@@ -32,10 +34,8 @@ def write_cann_calls(tracks: Tracks) -> int:
         ) AS title
         FROM (
             SELECT k.type, k.name, coalesce(label.value, {UNKNOWN}) AS label, label.json AS mode,
-                   coalesce(given.value, usual.level, k.type::VARCHAR, 'cann') AS level
+                   coalesce({level}, CASE k.type {usual} END, k.type::VARCHAR, 'cann') AS level
             FROM (SELECT DISTINCT type, name FROM {calls}) k {lookups(label="k.name")}
-            {enum(tables, "ENUM_API_TYPE", "given", "k.type")}
-            LEFT JOIN (VALUES {_LEVELS}) usual(id, level) ON usual.id = k.type
         )
         """,
     )

@@ -8,27 +8,17 @@ from ...engine import identifier
 from ...problems import OVER_LIMIT
 from ...tables import KERNELS
 from .host import NODE
-from .names import UNKNOWN, known, lookups
+from .names import KERNEL_KIND, KERNEL_TEXTS, UNKNOWN, lookups
 from .staging import Staging
 from .tracks import NONE
 
 _MOST_COUNTERS = 200
+_KINDS_AT_ONCE = 10_000
 #: Where a text export's column is not the database's name with a unit added.
 _RENAMED = {
     "aic_total_time": "aicore_time",
     "aiv_total_time": "aiv_time",
     "total_time": "aicore_time",
-}
-_TEXTS = {
-    "op_type": "opType",
-    "core": "taskType",
-    "input_shapes": "inputShapes",
-    "input_dtypes": "inputDataTypes",
-    "input_formats": "inputFormats",
-    "output_shapes": "outputShapes",
-    "output_dtypes": "outputDataTypes",
-    "output_formats": "outputFormats",
-    "op_state": "opState",
 }
 
 
@@ -36,16 +26,9 @@ def write_kernels(tables: Staging) -> int:
     if not _keep_work(tables):
         return 0
     out = tables.reading.out
-    shared = "device, step, start_ns, dur_ns, wait_ns, 'npu' AS side, modelId AS model_id"
-    texts = ", ".join(
-        f"""trim({known(name + "_")}, '"') AS {name}"""
-        if name.endswith("shapes")
-        else f"{known(name + '_')} AS {name}"
-        for name in _TEXTS
-    )
-    joins = lookups(
-        label="c.name", hf32_="c.hf32Eligible", **{f"{k}_": f"c.{v}" for k, v in _TEXTS.items()}
-    )
+    shared = "device, step, start_ns, dur_ns, wait_ns, 'npu' AS side"
+    shared += f", nullif(modelId, {NONE}) AS model_id"
+    _keep_kinds(tables)
     counters = _counters(tables)
     count = 0
     for part in tables.chunks("TASK_PMU_INFO", "globalTaskId"):
@@ -56,11 +39,10 @@ def write_kernels(tables: Staging) -> int:
         count += out.write(
             KERNELS,
             f"""
-            SELECT {shared}, coalesce(label.value, {UNKNOWN}) AS name, {texts}, streamId stream_id,
-                   taskId AS task_id, nullif(contextId, {NONE}) AS context_id, blockDim block_dim,
-                   mixBlockDim AS mix_block_dim, {known("hf32_")} = 'YES' AS hf32
-                   {"".join(f", pmu.{name}" for name in counters)}
-            FROM work JOIN {tables["COMPUTE_TASK_INFO"]} c USING (globalTaskId) {joins}
+            SELECT {shared}, kinds.* EXCLUDE (kind), streamId AS stream_id, taskId AS task_id,
+                   nullif(contextId, {NONE}) AS context_id, blockDim AS block_dim,
+                   mixBlockDim AS mix_block_dim {"".join(f", pmu.{name}" for name in counters)}
+            FROM work JOIN kinds USING (kind)
             {measured if counters else ""}
             WHERE {part.format("work.globalTaskId")}
             """,
@@ -69,13 +51,40 @@ def write_kernels(tables: Staging) -> int:
         count += out.write(
             KERNELS,
             f"""
-            SELECT {shared}, coalesce(label.value, {UNKNOWN}) AS name, {known("kind")} AS op_type,
+            SELECT {shared}, coalesce(label.value, {UNKNOWN}) AS name, type.value AS op_type,
                    'COMMUNICATION' AS core
             FROM work JOIN (SELECT number, opName, opType FROM operators) ON number = operator
-            {lookups(label="opName", kind="opType")} ORDER BY start_ns
+            {lookups(label="opName", type="opType")}
             """,
         )
     return count
+
+
+def _keep_kinds(tables: Staging) -> None:
+    """Keep `kinds`: the strings of each distinct kernel, found by one join rather than eleven."""
+    cells = {name: f"max(text) FILTER (slot = {n})" for n, name in enumerate(KERNEL_TEXTS)}
+    cells |= {n: f"""replace({cells[n]}, '"', '')""" for n in ("input_shapes", "output_shapes")}
+    cells |= {"name": f"coalesce({cells['name']}, {UNKNOWN})", "hf32": f"{cells['hf32']} = 'YES'"}
+    columns = ", ".join(KERNEL_TEXTS.values())
+    count = tables.keep(
+        "kind_ids",
+        f"""SELECT {KERNEL_KIND} AS kind, [{columns}] AS ids
+            FROM (SELECT DISTINCT {columns} FROM {tables["COMPUTE_TASK_INFO"]}) c""",
+    )
+    for first in range(0, count or 1, _KINDS_AT_ONCE):  # DuckDB cannot spill such an aggregate
+        query = f"""
+            SELECT kind, {", ".join(f"{cell} AS {name}" for name, cell in cells.items())}
+            FROM (
+                SELECT kind, unnest(ids) AS id, unnest(range({len(KERNEL_TEXTS)})) AS slot
+                FROM kind_ids WHERE rowid >= {first} AND rowid < {first + _KINDS_AT_ONCE}
+            )
+            LEFT JOIN (SELECT id, nullif(nullif(value, 'N/A'), '') AS text FROM strings) USING (id)
+            GROUP BY kind
+        """
+        if first:
+            tables.db.execute(f"INSERT INTO kinds {query}")
+        else:
+            tables.keep("kinds", query)
 
 
 def _keep_work(tables: Staging) -> int:
@@ -83,7 +92,7 @@ def _keep_work(tables: Staging) -> int:
     work = """
         SELECT coalesce(deviceId, 0) AS device, startNs AS start_ns, endNs - startNs AS dur_ns,
                endNs, connectionId, modelId, globalTaskId, streamId, taskId, contextId,
-               NULL::BIGINT AS operator
+               kind, blockDim, mixBlockDim, NULL::BIGINT AS operator
         FROM tasks WHERE computes
         UNION ALL BY NAME
         SELECT deviceId AS device, startNs AS start_ns, endNs - startNs AS dur_ns, endNs,
@@ -153,7 +162,14 @@ def _counters(tables: Staging) -> dict[str, str]:
         value = f"max(CASE WHEN name = {number} THEN value END)"
         if re.search(r"_time(_extra)?$", name):
             name, value = f"{name}_us", f"{value} / 1000"
-        if not name or name in KERNELS.columns or identifier(name) in counters:
+        elif name.endswith("cycles"):
+            value = f"try_cast({value} AS BIGINT)"
+        if (
+            not name
+            or name in ("profile_id", "rank")
+            or name in KERNELS.columns
+            or identifier(name) in counters
+        ):
             name = f"counter_{name}_{number}"
         counters[identifier(name)] = f"{value} AS {identifier(name)}"
     return counters

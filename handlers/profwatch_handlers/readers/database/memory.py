@@ -36,13 +36,14 @@ def write_process_memory(tables: Staging) -> int:
 def write_module_memory(tables: Staging) -> int:
     if not tables.has("NPU_MODULE_MEM"):
         return 0
+    module = enum(tables, "ENUM_MODULE", "moduleId", "NPU_MODULE_MEM")
     return tables.reading.out.write(
         MEMORY,
         f"""
         SELECT deviceId AS device, 'module' AS level, timestampNs AS ts_ns,
-               coalesce(module.value, moduleId::VARCHAR) AS component,
+               coalesce({module}, moduleId::VARCHAR) AS component,
                totalReserved AS reserved_bytes
-        FROM {tables["NPU_MODULE_MEM"]} {enum(tables, "ENUM_MODULE", "module", "moduleId")}
+        FROM {tables["NPU_MODULE_MEM"]}
         """,
     )
 

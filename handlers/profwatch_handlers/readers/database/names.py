@@ -2,11 +2,31 @@
 
 from __future__ import annotations
 
+import json
+
+from ...engine import literal
 from ...problems import DAMAGED
 from .snapshot import REMEDY
 from .staging import Staging
 
 UNKNOWN = "'(unknown)'"
+_MOST_CODES = 500
+#: The columns of `kernels` that are strings, with the vendor's names for them.
+KERNEL_TEXTS = {
+    "name": "name",
+    "op_type": "opType",
+    "core": "taskType",
+    "input_shapes": "inputShapes",
+    "input_dtypes": "inputDataTypes",
+    "input_formats": "inputFormats",
+    "output_shapes": "outputShapes",
+    "output_dtypes": "outputDataTypes",
+    "output_formats": "outputFormats",
+    "op_state": "opState",
+    "hf32": "hf32Eligible",
+}
+#: SQL that is equal for the rows `c` of `COMPUTE_TASK_INFO` that have the same strings.
+KERNEL_KIND = f"hash([{', '.join(f'c.{name}' for name in KERNEL_TEXTS.values())}])"
 
 
 def prepare(tables: Staging) -> None:
@@ -23,16 +43,20 @@ def lookups(**columns: str) -> str:
     return " ".join(f"LEFT JOIN strings {as_} ON {as_}.id = {id_}" for as_, id_ in columns.items())
 
 
-def enum(tables: Staging, table: str, alias: str, column: str) -> str:
-    """Like `lookups`. The earliest databases lack some enumerations, and use strings instead."""
-    if not tables.defines(table) and tables.defines("ENUM_MEMORY"):
-        return lookups(**{alias: column})
-    names = f"SELECT id, name AS value, to_json(name)::VARCHAR AS json FROM {tables[table]}"
-    return f"LEFT JOIN ({names}) {alias} ON {alias}.id = {column}"
-
-
-def known(alias: str) -> str:
-    return f"nullif(nullif({alias}.value, 'N/A'), '')"
+def enum(tables: Staging, table: str, column: str, of: str, *, as_json: bool = False) -> str:
+    """SQL for the name of a code in a column `of` a table. A join would cost megabytes."""
+    if tables.defines(table) or not tables.defines("ENUM_MEMORY"):
+        pairs = [(row.get("id"), row.get("name")) for row in tables.rows(table, _MOST_CODES)]
+    else:  # the earliest databases lack some enumerations, and use strings instead
+        used = f"SELECT {column.rpartition('.')[2]} FROM {tables[of]}"
+        query = f"SELECT id, value FROM strings WHERE id IN ({used}) LIMIT {_MOST_CODES}"
+        pairs = tables.db.execute(query).fetchall()
+    cases = "".join(
+        f" WHEN {code} THEN {literal(json.dumps(name) if as_json else name)}"
+        for code, name in pairs
+        if isinstance(code, int) and isinstance(name, str)
+    )
+    return f"CASE {column}{cases} END" if cases else "NULL::VARCHAR"
 
 
 def memory_word(tables: Staging, alias: str, column: str) -> str:

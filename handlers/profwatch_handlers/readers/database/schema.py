@@ -13,6 +13,14 @@ class Column:
     #: number as text with all its digits.
     kind: str
 
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @property
+    def type(self) -> str:
+        return {"TIME": "BIGINT", "FIGURE": "VARCHAR"}.get(self.kind, self.kind)
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -65,7 +73,7 @@ SCHEMAS = {
         "deviceId rankSize"
     ),
     "COMMUNICATION_TASK_INFO": schema(
-        "globalTaskId taskType planeId groupName notifyId:VARCHAR rdmaType srcRank dstRank "
+        "globalTaskId taskType planeId groupName notifyId rdmaType srcRank dstRank "
         "transportType size dataType linkType opId",
         "globalTaskId",
     ),

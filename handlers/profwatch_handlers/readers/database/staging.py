@@ -14,14 +14,13 @@ import duckdb
 from ...engine import fetch_value, identifier
 from ...problems import DAMAGED, NOT_SUPPORTED, REPAIRED, BadInput, Code
 from ...reading import Reading
+from .arrays import store_batch
 from .batches import Damage, Scan, is_ours
 from .schema import SCHEMAS, Column, Schema
 from .snapshot import REMEDY, snapshot
 
-#: Times beyond it (the year 2116) are no times, and their sums would overflow.
-_LATEST = 2**62
-_TYPES = {"TIME": "BIGINT", "FIGURE": "VARCHAR"}
 _CHUNK_ROWS = 250_000
+_ENGINE_SHARE = 0.55
 
 
 class Staging:
@@ -51,7 +50,7 @@ class Staging:
         """SQL for the table's rows, which may be none."""
         if self.has(table):
             return f"vendor_{table}"
-        cells = ", ".join(f"NULL::{_type(c)} AS {_name(c)}" for c in SCHEMAS[table].columns)
+        cells = ", ".join(f'NULL::{c.type} AS "{c.name}"' for c in SCHEMAS[table].columns)
         return f"(SELECT {cells}, 0 AS rowid WHERE false)"
 
     def rows(self, table: str, most: int = 10_000) -> list[dict[str, object]]:
@@ -59,7 +58,7 @@ class Staging:
         columns = SCHEMAS[table].columns
         found: list[dict[str, object]] = []
         for present, _, arrays in self._batches(table, columns):
-            names = [column.names[0] for column in present]
+            names = [column.name for column in present]
             cells = (json.loads(array, parse_constant=str, strict=False) for array in _safe(arrays))
             found += (dict(zip(names, row, strict=False)) for row in zip(*cells, strict=False))
             if len(found) >= most:
@@ -118,13 +117,10 @@ class Staging:
     def _load(self, table: str, schema: Schema) -> int:
         name, read, kept = f"vendor_{table}", 0, 0
         for present, count, arrays in self._batches(table, schema.columns):
-            query = _batch_query(schema, present)
-            if read:
-                query = f"INSERT INTO {name} {query}"
-            else:
+            if not read:
                 self._made.append(name)
-                query = f"CREATE TEMP TABLE {name} AS {query}"
-            kept += self.db.execute(query, arrays).fetchall()[0][0]
+            target = f"INSERT INTO {name}" if read else f"CREATE TEMP TABLE {name} AS"
+            kept += store_batch(self.db, target, schema, dict(zip(present, arrays, strict=True)))
             read += count
         if kept < read:
             lost = f"{read - kept:,} of the {read:,} rows of {table}"
@@ -221,10 +217,14 @@ class Staging:
 def staging(reading: Reading) -> Iterator[Staging]:
     with snapshot(reading) as connection:
         tables = Staging(reading, connection)
+        # The staged tables fill whatever DuckDB may hold, and the batches need room beside them.
+        memory = reading.options.engine_memory
+        reading.db.execute(f"SET memory_limit = '{int(memory * _ENGINE_SHARE)}B'")
         try:
             yield tables
         finally:
             tables.drop_all()
+            reading.db.execute(f"SET memory_limit = '{memory}B'")
 
 
 def _safe(arrays: list[str]) -> Iterator[str]:
@@ -232,27 +232,8 @@ def _safe(arrays: list[str]) -> Iterator[str]:
     return (re.sub(r'("(?:[^"\\]|\\.)*")|-?Inf', lambda m: m[1] or "null", a) for a in arrays)
 
 
-def _name(column: Column) -> str:
-    return identifier(column.names[0])
-
-
-def _type(column: Column) -> str:
-    return _TYPES.get(column.kind, column.kind)
-
-
 def _cell(column: Column, stored_name: str) -> str:
     name = identifier(stored_name)
     if column.kind == "FIGURE":  # SQLite's JSON keeps only 15 digits of a float
         return f"CASE typeof({name}) WHEN 'real' THEN printf('%!.9f', {name}) ELSE {name} END"
     return name
-
-
-def _batch_query(schema: Schema, present: list[Column]) -> str:
-    cells = [
-        f"unnest(from_json(?, '[\"{_type(column)}\"]')) AS {_name(column)}"
-        if column in present
-        else f"NULL::{_type(column)} AS {_name(column)}"
-        for column in schema.columns
-    ]
-    timed = [f"{_name(c)} BETWEEN 0 AND {_LATEST}" for c in schema.columns if c.kind == "TIME"]
-    return f"FROM (SELECT {', '.join(cells)}) WHERE {' AND '.join(timed) or 'true'}"

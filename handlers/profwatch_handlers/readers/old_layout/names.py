@@ -67,7 +67,7 @@ def _newest(versions: list[Export]) -> list[Export]:
 
 
 def traces(inventory: Inventory) -> list[Export]:
-    """`msprof_*` holds all layers of an iteration, so `hccl_*` and the like count only without it."""
+    """`msprof_*` holds all layers of an iteration: `hccl_*` and the like count only without it."""
     found = [export for export in exports(inventory, "timeline") if export.extension == "json"]
     whole = {(e.file.folder, e.ids) for e in found if e.stem == "msprof" and e.file.size}
     return [e for e in found if e.stem in ("msprof", *APART) or (e.file.folder, e.ids) not in whole]
