@@ -177,6 +177,7 @@ def test_timestamps_that_a_spreadsheet_rounded_are_named(stamp, code, start_ns):
     [
         ("", "empty_file", "empty"),
         ("Name,Speed\nop,1\n", "damaged", "duration"),
+        pytest.param("Name,Duration" + ",x" * 5000 + "\n", "over_limit", "columns", id="wide"),
         ("Step Id,Na", "cut_short", "header"),
         ("Name,Duration(us),Duration(us)\nop,1,2\n", "ambiguous", "Two columns"),
     ],

@@ -103,6 +103,7 @@ DAMAGE = {
     "nan": (CLEAN.replace('"n": 5', '"n": NaN'), "repaired", []),
     "nan as C prints it": (CLEAN.replace('"n": 5', '"n": -nan'), "repaired", []),
     "infinity": (CLEAN.replace('"n": 5', '"n": -Infinity'), "repaired", []),
+    "infinity as Go prints it": (CLEAN.replace('"n": 5', '"n": Inf'), "repaired", []),
     "half a surrogate pair": (CLEAN.replace('"n": 5', r'"n": "\ud800"'), "repaired", []),
     "a time beyond 64 bits": (CLEAN.replace(f'"{START_US + 50}.005"', "9" * 30), "damaged", []),
     "a time near 64 bits": (
@@ -150,6 +151,12 @@ def test_integers_beyond_64_bits_keep_their_digits(ending):
 def test_an_empty_trace_is_named_and_delivers_nothing(text):
     result = read(NAME, text)
     assert (result.codes, result.delivered) == ({"empty_file"}, set())
+
+
+@pytest.mark.parametrize("text", ['{"status": 1, "info": "failed"}', "<html>404</html>"])
+def test_a_file_that_is_no_trace_gives_no_event(text):
+    result = read(NAME, text)
+    assert (result.tables, result.codes) == ({}, {"damaged"})
 
 
 def test_a_cut_gzip_stream_keeps_its_start():

@@ -19,7 +19,7 @@ from .rows import Value
 
 _MS = _MB = 10**6  # these files count decimal megabytes
 _BATCH = 20_000
-_TOKEN = re.compile(r'(?:[\s,]|\xef\xbb\xbf)*(?:(\})|(\{)|"([^"\0]{0,4096})"\s*:\s*)')
+_TOKEN = re.compile(r'(?:[\s,]|\xef\xbb\xbf)*+(?:(\})|(\{)|"([^"\0]{0,4096})"\s*:\s*)')
 _OPERATOR = re.compile(r'"[^"\0]{1,512}@[^"\0]{0,512}"\s*:\s*\{|"(?:p2p|collective|step\d*)"\s*:')
 _TIMES = {
     "elapse_ns": "Elapse Time(ms)",

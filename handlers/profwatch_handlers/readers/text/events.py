@@ -25,7 +25,7 @@ _FIRST = re.compile(rb"\s*,?\s*(?=[{\]])")
 _LAST = re.compile(rb"(?:,\s*)?\]\s*\}?\s*\Z")
 _VENDOR_TIME = re.compile(rb'"ts":\s*"\d{16}\.\d{3}"')
 #: Signs of nesting, NaN or infinity in `args`.
-_HINTS = ("[", "NaN", "Infinity", "nan", "inf,", "inf}")
+_HINTS = ("[", "NaN", "Inf", "nan", "inf,", "inf}")
 _ENCODE = msgspec.json.Encoder(decimal_format="number").encode
 
 #: Ways to read `ts` and `dur`: the declared type and the nanoseconds, for each.
@@ -105,7 +105,7 @@ class TraceConverter:
         hints = " OR ".join(f"contains(args, '{hint}')" for hint in _HINTS)
         return rf"""CASE
             WHEN ph IS NULL AND name IS NULL AND ts IS NULL THEN true
-            WHEN args IS NULL OR NOT (args LIKE '_%{{%' OR {hints}) THEN false
+            WHEN args IS NULL OR NOT (args LIKE '_%{{%' OR args NOT LIKE '{{%' OR {hints}) THEN false
             ELSE regexp_matches({bare}, '[NIi]|n[aA]') OR NOT
                 regexp_full_match(regexp_replace({bare}, '[^\[\]{{}}]+', '', 'g'), '{shallow}')
             END"""

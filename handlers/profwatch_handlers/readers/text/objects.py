@@ -18,9 +18,10 @@ EVENT_KEYS = "ph|name|cat|pid|tid|ts|dur|id|args|bp"
 
 _WRAPPED = re.compile(rb'"traceEvents"\s*:\s*\[')
 _BARE = re.compile(rb"(\xef\xbb\xbf)?\s*(\[)?\s*")
-_BETWEEN = re.compile(r"(?:[ \t\r\n,\[\]]|\xef\xbb\xbf)*")
+_BETWEEN = re.compile(r"(?:[ \t\r\n,\[\]]|\xef\xbb\xbf)*+")
 _NEXT_WRAPPER = re.compile(r'\{\s*"traceEvents"\s*:\s*(?=\[)')
 _MEMBER = re.compile(r'"[^"]{0,200}"\s*:\s*')
+_CLOSER = re.compile(r"[\]}]")
 _NULS = re.compile(r"\0+")
 _RESUME = re.compile(r'[\[,\0}\n][ \t\r\n]{0,200}(?=\{\s*")')
 _TEXT_VALUE = re.compile(
@@ -112,9 +113,10 @@ class Scan:
                 else:
                     self.used = at if closed_at is None else closed_at
                 return
-            if not isinstance(value, dict) or not (lost_from is None or self._key in value):
+            expected = lost_from is None and self._bracketed
+            if not isinstance(value, dict) or not (expected or self._key in value):
                 lost_from = at if lost_from is None else lost_from
-                resume = _RESUME.search(text, at if value is None else end - 1)
+                resume = _RESUME.search(text, max(at, end - 1))
                 at, follows = resume.end() if resume else len(text), False
                 continue
             self._lose(lost_from, at)
@@ -145,7 +147,7 @@ class Scan:
         return 0
 
     def _parse(self, at: int) -> tuple[Any, int]:
-        """A value and its end. None and the text's length if it is unfinished; else None and 0."""
+        """A value and its end. If it is unfinished, None and the text's length."""
         # An error costs time in proportion to the text before it, hence a window.
         size = 2048
         while True:
@@ -153,8 +155,9 @@ class Scan:
             whole = window.partition("\0")[0]
             try:
                 value, end = DECODER.raw_decode(whole)
-            except RecursionError:
-                return None, 0
+            except RecursionError:  # trying again at each of its levels would take long
+                closer = _CLOSER.search(self._text, at)
+                return False, closer.start() if closer else len(self._text)
             except json.JSONDecodeError as error:
                 ran_out = error.msg.startswith("Unterminated") or (
                     re.fullmatch(r"[\w.+\\-]{0,12}", whole[error.pos :]) is not None
@@ -242,7 +245,7 @@ class Scan:
 
 
 def _escape(text: str) -> str:
-    if re.search(r'(?<!\\)"\s*:', text):  # it has swallowed a member, so no quote is at fault
+    if re.search(r'(?<!\\)"\s*(:|,\s*")', text):  # it swallowed a member: no quote is at fault
         return text
     kept_or_bare = r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|["\\]'
     return re.sub(kept_or_bare, lambda match: match[1] or f"\\{match[0]}", text)

@@ -65,6 +65,9 @@ class RowScan:
         """The values of each row's fields."""
         lines, offset, index = self._lines, self._piece.offset + self._first, 0
         while index < len(lines):
+            if lines[index] in (b"\n", b"\r\n"):
+                index, offset = index + 1, offset + len(lines[index])
+                continue
             count = self._lines_in_row(index)
             data = b"".join(lines[index : index + (count or len(lines))])
             ended = bool(count) and data.endswith((b"\n", b"\r"))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...engine import read_parquet
 from ...files import FileInfo
-from ...problems import CUT_SHORT, DAMAGED, BadInput, Code
+from ...problems import CUT_SHORT, DAMAGED, OVER_LIMIT, BadInput, Code
 from ...reading import Reading
 from ...sources import Aspect
 from ...tables import Table
@@ -34,6 +34,8 @@ LOST_TIMES = Code(
 
 #: Title rows and blank rows that may come before the header.
 _LEADING_LINES = 50
+#: Each column takes buffers of its own. The vendor's widest table has under a hundred.
+_MOST_COLUMNS = 400
 _SAMPLE_BYTES = 16384
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[{\]]")
 
@@ -86,6 +88,9 @@ def _shape(content: Content, file: FileInfo, layout: Layout) -> Shape:
         text = line.decode(encoding_of(line), "replace").removeprefix("\ufeff")
         delimiter = max(",;\t", key=text.count)
         header = split(text, delimiter)
+        if len(header) > _MOST_COLUMNS:
+            message = f"It has {len(header)} columns, over the {_MOST_COLUMNS} that can be read."
+            raise BadInput(OVER_LIMIT(f"{message} {ORIGINAL}", file.path))
         fields = find_fields(layout, header)
         found = {field.name: field.position for field in fields}
         lacking = [name for name in layout.required if name not in found]
