@@ -105,7 +105,8 @@ class TraceConverter:
         hints = " OR ".join(f"contains(args, '{hint}')" for hint in _HINTS)
         return rf"""CASE
             WHEN ph IS NULL AND name IS NULL AND ts IS NULL THEN true
-            WHEN args IS NULL OR NOT (args LIKE '_%{{%' OR args NOT LIKE '{{%' OR {hints}) THEN false
+            WHEN args IS NULL THEN false
+            WHEN NOT (args LIKE '_%{{%' OR args NOT LIKE '{{%' OR {hints}) THEN false
             ELSE regexp_matches({bare}, '[NIi]|n[aA]') OR NOT
                 regexp_full_match(regexp_replace({bare}, '[^\[\]{{}}]+', '', 'g'), '{shallow}')
             END"""
