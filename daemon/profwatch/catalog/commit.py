@@ -156,7 +156,7 @@ def _place(catalog: Catalog, staged: Path, manifest: Manifest) -> Path:
 
 def _write_profile(catalog: Catalog, before: Row | None, manifest: Manifest) -> int:
     is_ours = manifest.catalog.get("origin") == catalog.state.origin()
-    ended = {"status": manifest.result, "waiting_for": None, "queued_ns": None, "attempts": 0}
+    ended: Row = {"status": manifest.result, "waiting_for": None, "queued_ns": None, "attempts": 0}
     ended |= {"not_before_ns": 0, "source_bytes": manifest.source_bytes}
     if before and is_ours:
         # If the files have changed since, a later round has begun, and the status is that one's.

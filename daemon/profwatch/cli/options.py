@@ -69,7 +69,7 @@ def with_format(function: Command) -> Command:
     return command
 
 
-class Parsed(click.ParamType):
+class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
     """A flag's type, from a function that raises ValueError with the remedy."""
 
     def __init__(self, name: str, parse: Callable[[Any], object]) -> None:

@@ -40,7 +40,8 @@ def print_rows(
         _print_json(names, cells)
     elif format == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        for row in itertools.chain([names] if names else [], cells):
+        header: list[list[Any]] = [names] if names else []
+        for row in itertools.chain(header, cells):
             writer.writerow([spreadsheet_cell(value) for value in row])
     elif head:
         _print_table(names, cells)

@@ -23,7 +23,8 @@ _STAGES = {
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Show]:
     """Gives `show(description, done, total)`. A total of None is not known yet."""
-    began, bars = time.monotonic(), []
+    began = time.monotonic()
+    bars: list[Any] = []
     with contextlib.ExitStack() as stack:
 
         def show(description: str, done: float, total: float | None) -> None:

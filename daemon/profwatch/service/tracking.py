@@ -54,9 +54,12 @@ class Tracker:
             row = None
         arrived = row is None
         row = row or self._moved(news)
-        values = {"kind": news.kind, "volume": news.volume, "inode": news.inode}
-        values |= _place(news.path)
-        facts: Row = values | _round(row, news) | {"anchors": news.anchors, "present": 1}
+        facts = _round(row, news) | {
+            "path": news.path,
+            "raw_path": os.fsencode(news.path),
+            "present": 1,
+            **{name: getattr(news, name) for name in ("kind", "volume", "inode", "anchors")},
+        }
         facts["marks"] = (json.loads(row["marks"]) if row else {}) | news.marks
         if news.watched or arrived:
             facts |= {"root": news.root.path, "labels": news.root.labels}
@@ -139,10 +142,6 @@ class Tracker:
             if owner_row(self._catalog, path_of(row), self._origin):
                 log.info("%s has turned out to be a part of %s", row["path"], outer)
                 self.delete(row)
-
-
-def _place(path: Path) -> dict[str, str | bytes]:
-    return {"path": str(path), "raw_path": os.fsencode(path)}
 
 
 def _shares_a_file(row: Row, news: Seen) -> bool:

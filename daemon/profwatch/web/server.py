@@ -38,7 +38,8 @@ def bind(settings: Http) -> Iterator[dict[str, Listener]]:
             try:
                 bound = stack.enter_context(socket.create_server(tuple(address), family=family))
             except OSError as error:
-                cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+                code = error.errno or 0  # negative if the host's name was not found
+                cause = os.strerror(code) if code > 0 else error.strerror
                 flag = "--" + name.replace("_", "-")
                 raise ProfwatchError(
                     f"Cannot listen on {address}: {cause}. Choose another address with {flag}."
