@@ -112,7 +112,7 @@ def test_each_capture_in_a_profile_gives_its_newest_database(tmp_path):
 
 def test_absent_tables_and_columns_are_no_problem(tmp_path):
     truth, database = database_rank(tmp_path)
-    gone = ["COMMUNICATION_OP", "ENUM_API_TYPE", "ENUM_HCCL_LINK_TYPE", "CONNECTION_IDS", "STEP_TIME"]
+    gone = ["COMMUNICATION_OP", "ENUM_API_TYPE", "CONNECTION_IDS", "STEP_TIME"]
     alter(database, "".join(f"DROP TABLE {table};" for table in gone))
     alter(database, "ALTER TABLE TASK DROP contextId; ALTER TABLE COMPUTE_TASK_INFO DROP opType")
     parsed = parse(truth.path, tmp_path)

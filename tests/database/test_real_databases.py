@@ -56,7 +56,7 @@ def test_an_early_database_in_wal_mode_has_two_devices(tmp_path):
     folder = corpus_copy("msprof-db-2dev", tmp_path / "in")
     before = listing(folder)
     parsed = parse(folder / "msprof_0.db", tmp_path)
-    devices = ask(folder / "msprof_0.db", "SELECT DISTINCT deviceId FROM TASK ORDER BY 1")
-    assert parsed.rows("SELECT device FROM processes WHERE role = 'device' ORDER BY 1") == devices
-    assert (len(devices), parsed.value("SELECT count(*) FROM kernels")) == (2, 11)
+    assert parsed.manifest.metadata["devices"] == [0, 2]
+    assert parsed.rows("SELECT device, count(*) FROM kernels GROUP BY 1") == [(2, 11)]
+    assert parsed.rows("SELECT device, count(*) FROM memory GROUP BY 1") == [(0, 494)]
     assert listing(folder) == before

@@ -43,7 +43,8 @@ def capture(tmp_path):
     """Raw data of a kind that only the vendor can decode, under a name that a shell would split."""
     path = tmp_path / "it's $(a) dir/PROF_1"
     (path / "device_0/data").mkdir(parents=True)
-    for name in ("sample.json", "info.json.0", "end_info.0"):
+    (path / "device_0/info.json.0").write_text('{"platform_version": "99"}')
+    for name in ("sample.json", "end_info.0"):
         (path / "device_0" / name).write_text("{}")
     (path / "device_0/data/unheard_of.data.0.slice_0").write_bytes(b"\1" * 64)
     (path / "device_0/data/unheard_of.data.0.slice_0.done").write_text("filesize:64\n")

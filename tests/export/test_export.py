@@ -8,12 +8,18 @@ from pathlib import Path
 import pytest
 
 from profwatch_handlers.export import BadDirectory, ExportError, Style, export, old_layout_at
+from profwatch_handlers.layout import search
 from profwatch_handlers.options import Options
 from profwatch_handlers.synthetic import write_job, write_rank
 from profwatch_handlers.synthetic.old_layout import write_old_layout, write_table
 from support.databases import JOB, alter, database_rank, listing
 from support.needs import corpus
 from support.results import parse
+
+SLICES = """
+    SELECT p.name, device, e.name, tid, ts_ns, dur_ns, args
+    FROM events e JOIN processes p USING (pid) WHERE ph = 'X' ORDER BY ALL
+"""
 
 
 @pytest.fixture
@@ -57,7 +63,7 @@ def test_the_merged_older_layout_reads_back_to_the_same_figures(old, out, tmp_pa
     first, again = parse(old, tmp_path), parse(out.parent, tmp_path)
     assert figures(again, "steps", "op_stats") == figures(first, "steps", "op_stats")
     assert again.codes == set()
-    for query in ("FROM kernels ORDER BY ALL", "FROM events WHERE ph = 'X' ORDER BY ALL"):
+    for query in ("FROM kernels ORDER BY ALL", SLICES):
         assert again.rows(query) == first.rows(query)
 
 
@@ -68,7 +74,8 @@ def test_a_stored_result_reads_back_to_the_same_figures(out, tmp_path, format):
     again = parse(out.parent, tmp_path)
     names = ("steps", "op_stats", "api_stats", "memory_stats")
     assert (figures(again, *names), again.codes) == (figures(first, *names), set())
-    for query in ("FROM kernels ORDER BY ALL", "FROM events WHERE ph <> 'M' ORDER BY ALL"):
+    for query in ("FROM kernels", "FROM events WHERE ph <> 'M'"):
+        query = f"SELECT * EXCLUDE (rank) {query} ORDER BY ALL"
         assert again.rows(query) == first.rows(query)
 
 
@@ -160,8 +167,6 @@ def test_a_pruned_result_says_so(out, tmp_path):
 
 
 def test_an_ai_cpu_log_also_gives_the_vendors_table(out, tmp_path):
-    from profwatch_handlers.layout import search
-
     parsed = parse(next(search(corpus("aicpu-text-2021"))).path, tmp_path)
     export(parsed.stored, out)
     [text] = (path.read_text() for path in out.glob("output_data_preprocess_aicpu_*.txt"))

@@ -11,7 +11,7 @@ from ..problems import DAMAGED, OVER_LIMIT, BadInput
 from ..readers.old_layout.names import Export
 from ..readers.text.content import Content, encoding_of
 from ..readers.text.headers import column_name
-from ..readers.text.table import _as_csv as as_csv
+from ..readers.text.table import as_csv
 from ..reading import Reading
 from .sheets import ABSENT
 

@@ -40,7 +40,11 @@ def describe(tables: Staging) -> dict[str, Any]:
 
 def devices_at_work(tables: Staging) -> list[int]:
     """`NPU_INFO` may list every device of the host."""
-    query = f"SELECT DISTINCT deviceId FROM {tables['TASK']} WHERE deviceId >= 0 ORDER BY 1"
+    named = [tables[t] for t in ("TASK", "NPU_MEM", "NPU_OP_MEM") if tables.has(t)] or [
+        tables["TASK"]
+    ]
+    rows = " UNION ALL ".join(f"SELECT deviceId FROM {table}" for table in named)
+    query = f"SELECT DISTINCT deviceId FROM ({rows}) WHERE deviceId >= 0 ORDER BY 1"
     return [device for (device,) in tables.db.execute(f"{query} LIMIT 1024").fetchall()]
 
 

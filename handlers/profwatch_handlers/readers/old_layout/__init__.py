@@ -20,11 +20,11 @@ def _format(
     return Format(f"old_{name}", 1, Tier.MSPROF_EXPORT, select, f"{__name__}.{reader}")
 
 
-def _summary(stem: str, reader: str, aspect: Aspect) -> Format:
+def _summary(stems: str, reader: str, aspect: Aspect) -> Format:
     def find(inventory: Inventory) -> list[Export]:
-        return [export for export in exports(inventory, "summary") if export.stem == stem]
+        return [export for export in exports(inventory, "summary") if export.stem in stems.split()]
 
-    return _format(stem, find, f"summaries:{reader}", aspect)
+    return _format(stems.split()[0], find, f"summaries:{reader}", aspect)
 
 
 FORMATS: tuple[Format, ...] = (
@@ -33,7 +33,7 @@ FORMATS: tuple[Format, ...] = (
     _summary("op_statistic", "read_ops", Aspect.REPORTED_OPS),
     _summary("api_statistic", "read_apis", Aspect.REPORTED_APIS),
     _summary("step_trace", "read_iterations", Aspect.STEP_MARKS),
-    _summary("memory_record", "read_memory", Aspect.MEMORY),
+    _summary("memory_record npu_mem", "read_memory", Aspect.MEMORY),
     _summary("npu_module_mem", "read_modules", Aspect.MODULE_MEMORY),
     _summary("operator_memory", "read_allocations", Aspect.ALLOCATIONS),
 )

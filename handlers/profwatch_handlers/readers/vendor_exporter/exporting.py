@@ -38,7 +38,7 @@ def read(reading: Reading) -> None:
         timeout = reading.options.msprof_timeout
         code = run(export_command(program, copy), home, log, timeout, lambda: reading.advance(0))
         if code is None:
-            cause = f"was stopped after {timeout:g} s. Raise msprof_timeout in the settings, or"
+            cause = f"was stopped after {timeout:g} s. Raise parsing.msprof_timeout, or"
         elif _read_export(reading, copy):
             message = f"{program} exported a copy of the raw data. Nothing needs doing."
             reading.out.report(EXPORTED(message, reading.source.scope or None))
