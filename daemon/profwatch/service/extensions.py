@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 EXTENSIONS = [
     "profwatch.service.scanning:Scanning",
     "profwatch.service.retrying:Retrying",
+    "profwatch.jobs.extension:Jobs",
+    "profwatch.notifications.extension:Notifications",
+    "profwatch.fleet.extension:Fleet",
+    "profwatch.retention.extension:Retention",
+    "profwatch.api.extension:Api",
+    "profwatch.pages.extension:Pages",
 ]
 
 #: Serves a command that writes. It takes the command's JSON payload, yields progress for as long

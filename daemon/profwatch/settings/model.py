@@ -11,7 +11,12 @@ from profwatch_handlers import options
 
 from . import values
 from .fields import section, sections, setting
+from .fleet import Collect, Publish
+from .jobs import Jobs
+from .notifications import Receiver
+from .pages import Pages
 from .parsing import Limits, Parsing, Workers
+from .retention import Retention
 from .serving import Http, Log, Storage
 from .watching import Root, Settling, Watching
 
@@ -30,9 +35,15 @@ class Settings:
     settling: Settling = section(Settling)
     workers: Workers = section(Workers)
     parsing: Parsing = section(Parsing)
+    jobs: Jobs = section(Jobs)
     limits: Limits = section(Limits)
     http: Http = section(Http)
+    pages: Pages = section(Pages)
     storage: Storage = section(Storage)
+    retention: Retention = section(Retention)
+    publish: Publish = section(Publish)
+    collect: Collect = section(Collect)
+    notify: tuple[Receiver, ...] = sections(Receiver)
     log: Log = section(Log)
 
     @property

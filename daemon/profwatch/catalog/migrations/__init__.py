@@ -4,9 +4,13 @@ Each is a module with `SQL`, in the syntax of SQLite 3.31. Append new ones; neve
 has been released. A table with a `profile_id` should cascade from `profiles`.
 """
 
-from . import profiles, summaries
+from . import fleet, jobs, notifications, profiles, retention, summaries
 
 MIGRATIONS: dict[str, str] = {
     "profiles": profiles.SQL,
     "summaries": summaries.SQL,
+    "jobs": jobs.SQL,
+    "retention": retention.SQL,
+    "notifications": notifications.SQL,
+    "fleet": fleet.SQL,
 }

@@ -1,0 +1,5 @@
+from ..service.extensions import Extension
+
+
+class Api(Extension):
+    pass
