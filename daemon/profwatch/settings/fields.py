@@ -99,8 +99,9 @@ class Builder:
     def _many(self, kind: Any, tables: object, dotted: str) -> tuple[Any, ...]:
         if not isinstance(tables, list):
             raise UsageError(f"{self.file}: write [[{dotted}]], with two brackets, for each one.")
-        first = dataclasses.fields(kind)[0].name  # roots = ["/a"] is short for path = "/a"
-        tables = [{first: table} if isinstance(table, str) else table for table in tables]
+        # Bare text stands for the first key: roots = ["/a"] is short for path = "/a".
+        first = [field.name for field in dataclasses.fields(kind)[:1]]
+        tables = [dict.fromkeys(first, each) if isinstance(each, str) else each for each in tables]
         return tuple(self.build(kind, table, f"{dotted}.") for table in tables)
 
     def _hint(self, prefix: str, name: str, siblings: list[str]) -> str:
