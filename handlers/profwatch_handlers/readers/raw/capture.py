@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -11,11 +12,10 @@ import numpy as np
 from ...problems import MISSING_FILE, NOT_SUPPORTED, BadInput, Code, Problem
 from ...reading import Reading
 from . import streams
-from .columns import Columns, Rows
+from .columns import MOST_THREADS, Columns, Rows
 from .controls import EXPORT_INSTEAD, Controls, Side
-from .listing import Series, series_of
+from .listing import series_of
 from .slices import SeriesDecoder
-from .stream import Stream
 
 ABORTED = Code(
     "capture_aborted", "error", "Collection never ended in good order; what was written is kept."
@@ -63,19 +63,22 @@ class Capture:
 
     def decode(self, *, closed_only: bool = False) -> None:
         """Raises BadInput if a stream that kernels rest on has an unknown layout."""
+        jobs = []
         for series in self._series:
-            stream = (_HOST if series.side == "host" else _DEVICE).get(series.stream)
-            if stream:
-                self._decode(series, stream, closed_only)
+            if stream := (_HOST if series.side == "host" else _DEVICE).get(series.stream):
+                side = self.folders[series.side].side
+                jobs.append(SeriesDecoder(self._reading, self._controls, side, stream, series))
             elif size := sum(file.size for file in series.slices.values()):
                 message = f"The stream {series.stream} ({size:,} bytes) is not decoded. To see it: "
                 self.problems.append(NOT_SUPPORTED(message + EXPORT_INSTEAD, series.first.path))
+        with ThreadPoolExecutor(min(self._reading.options.cores, MOST_THREADS)) as pool:
+            for decoder in pool.map(lambda job: job.run(closed_only=closed_only), jobs):
+                self._take(decoder)
         self._check_end()
 
-    def _decode(self, series: Series, stream: Stream, closed_only: bool) -> None:
+    def _take(self, decoder: SeriesDecoder) -> None:
+        series, stream = decoder.series, decoder.stream
         folder = self.folders[series.side]
-        decoder = SeriesDecoder(self._reading, self._controls, folder.side, stream)
-        decoder.run(series, closed_only=closed_only)
         if decoder.unknown_layout:
             message = f"The records of {series.stream} have a layout that is not known. "
             problem = NOT_SUPPORTED(message + EXPORT_INSTEAD, series.first.path)

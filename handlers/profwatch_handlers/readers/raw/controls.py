@@ -52,6 +52,11 @@ class Side:
         return _CHIPS[whole(self.info.get("platform_version")) or 0]
 
     @property
+    def stars(self) -> bool:
+        """Whether the chip has the newer task scheduler."""
+        return self.chip in ("910B", "310B")
+
+    @property
     def records_flips(self) -> bool:
         return (whole(self.info.get("drvVersion")) or 0) >= _FLIPS_FROM
 

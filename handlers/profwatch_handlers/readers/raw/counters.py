@@ -86,7 +86,9 @@ class Counters:
             counts = dict(zip(COUNTS, np.where(leads, own, other), strict=True))
             cores = self._side.hardware("aiv_num" if prefix == "aiv_" else "ai_core_num")
             time = _core_time(counts["cycles"], np.where(leads, blocks, other_blocks), cores, mhz)
-            if not prefix:  # for chips of one kind of core, the vendor derives all from two decimals
+            if (
+                not prefix
+            ):  # for chips of one kind of core, the vendor derives all from two decimals
                 time = np.round(time, 2)
             columns["aiv_time_us" if prefix == "aiv_" else "aicore_time_us"] = time
             columns[f"{prefix}total_cycles"] = counts["cycles"]

@@ -19,23 +19,15 @@ from .streams.stars_soc import unpacked
 UNPAIRED = Code(
     "unpaired_tasks", "info", "Device tasks lack their start or end, or their launch on the host."
 )
-_AI_CPU = 1
-#: Keeps the ordinals of AI CPU records clear of the task log's.
-_AI_CPU_ORDINALS = 1 << 36
 
 
 class DeviceTasks:
     def __init__(self, work: Assembly, folder: Folder, sent: SentTasks) -> None:
         self._work, self.folder, self.sent = work, folder, sent
         self.side = folder.side
-        self._join_edges()
         if self.side.chip == "910A":  # its task log leaves the AI CPU out
-            for rows in folder["aicpu"]:
-                runs = {name: rows[name] for name in ("ids", "time", "end")}
-                runs["kind"] = np.full(length(rows), _AI_CPU, np.uint8)
-                work.out.keep(
-                    folder["runs"], runs | {"ordinal": rows["ordinal"] + _AI_CPU_ORDINALS}
-                )
+            folder["edges"].pieces += folder["ai_cpu_edges"].pieces
+        self._join_edges()
         self.windows = windows(folder["runs"], folder["counters"])
         if self.side.records_flips:
             self._laps = Laps.from_flips(folder["flips"].whole(), self._scan)

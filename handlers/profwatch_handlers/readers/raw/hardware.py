@@ -33,6 +33,10 @@ _WRITTEN = [
 ]
 
 
+#: The older scheduler numbers the kinds after this one differently.
+_LAST_SHARED_KIND = 8
+
+
 def write_tasks(work: Assembly, side: Side, runs: Columns) -> None:
     runs = take(runs, runs["role"] != WRAPPER)
     if not length(runs):
@@ -41,7 +45,9 @@ def write_tasks(work: Assembly, side: Side, runs: Columns) -> None:
     work.tracks.threads(pid, "Stream", runs["stream"])
     core = np.where(runs["role"] == KERNEL, runs["core"], -1).astype(np.int64)
     keys, kinds = np.unique(runs["type"] << 16 | core + 1 << 8 | runs["kind"], return_inverse=True)
-    labels, types = zip(*(_describe(work, key) for key in keys.tolist()), strict=True)
+    labels, types = zip(
+        *(_describe(work, key, stars=side.stars) for key in keys.tolist()), strict=True
+    )
     args = {
         "Model Id": "model",
         "Task Type": "k.type",
@@ -86,19 +92,19 @@ def write_flows(work: Assembly, side: Side, pid: int, rows: Columns) -> None:
         ("f", pid, "tid", "start_ns"),
     )
     query = " UNION ALL ".join(
-        f"SELECT '{ph}' AS ph, 'HostToDevice' || serial AS name, 'HostToDevice' AS cat, "
+        f"SELECT '{ph}' AS ph, 'HostToDevice' AS name, 'HostToDevice' AS cat, "
         f"'{process}' AS pid, {thread} AS tid, {time} AS ts_ns, serial AS id FROM flows"
         for ph, process, thread, time in ends
     )
     work.out.write(EVENTS, query, flows=flows)
 
 
-def _describe(work: Assembly, key: int) -> tuple[str, str]:
+def _describe(work: Assembly, key: int, *, stars: bool) -> tuple[str, str]:
     """The name of a task that is no kernel, and any task's type."""
     host_type, core, kind = key >> 16, (key >> 8 & 255) - 1, key & 255
-    on_device = KINDS.get(kind, str(kind))
+    on_device = KINDS.get(kind, str(kind)) if stars or kind <= _LAST_SHARED_KIND else str(kind)
     on_host = work.type_name(RUNTIME, host_type) if host_type >= 0 else on_device
     label = on_device if on_host == "FFTS_PLUS" else on_host
     if core >= 0:
         return label, CORES[core]
-    return label, on_device if on_host == "MEMCPY_ASYNC" else label
+    return label, on_device if stars and on_host == "MEMCPY_ASYNC" else label

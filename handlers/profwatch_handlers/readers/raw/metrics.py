@@ -82,8 +82,8 @@ _VECTOR_FOPS_310P: dict[int, float] = {0x4B: 64, 0x4C: 128, 0x4D: 64, 0x4E: 16, 
 _DERIVED = ("ArithmeticUtilization", "ResourceConflictRatio", "Memory", "MemoryL0", "MemoryUB")
 #: Where cube and vector cores are apart, what each of them has not got.
 _LACKS = {
-    "aic_": "vec|ub_.*_(bw|bw_vector)_gb|ub_to|gm_to_ub",
-    "aiv_": "mac|mte1|fixpipe|cube|l0|l1|gm_to_l1",
+    "aic_": "vec|ub_.*_(bw|bw_vector)_gb|ub_to|gm_to_ub|l0c_.*_bw_gb|l2_",
+    "aiv_": "mac|mte1|fixpipe|cube|l0[ab]|l0c_to|.*_cube|l1|l2_|gm_to_l1",
 }
 _ICACHE_REQUESTS, _ICACHE_MISSES = 0x54, 0x55
 
@@ -130,7 +130,7 @@ class Metrics:
                 if counted(busy):
                     yield f"{name}_ratio", share(total(dict.fromkeys(busy, 1)), cycles)
             for name, bits in _BANDWIDTHS.items():
-                if bits.keys() & events.keys():
+                if bits.keys() & events.keys() and (self._group != "MemoryUB" or name[:2] == "ub"):
                     yield f"{name}_gb_s", share(total(bits), cycles) * self._mhz * 1e6 / 2**33
         elif self._group not in _AMOUNTS:  # the user's own choice of events
             yield from ((f"r{event:x}", count) for event, count in events.items())

@@ -18,12 +18,10 @@ from ...engine import Database, fetch_value, literal
 from ...reading import Reading
 from ...tables import Table
 from ...writer import TableWriter
-from .columns import WINDOW_ROWS, Columns, Piece, Rows, length
+from .columns import MOST_THREADS, WINDOW_ROWS, Columns, Piece, Rows, length
 
 #: What the vendor writes for "none".
 NONE = 4294967295
-#: Each thread holds a window of rows, and one thread cannot feed more than two.
-_MOST_THREADS = 2
 
 
 class Output:
@@ -34,7 +32,7 @@ class Output:
         self._reading = reading
         self._scratch = scratch
         self._pool = pool
-        self._ahead = min(reading.options.cores, _MOST_THREADS) if reading.options.cores > 1 else 0
+        self._ahead = min(reading.options.cores, MOST_THREADS) if reading.options.cores > 1 else 0
         self._running: deque[Future[TableWriter]] = deque()
         self._jobs: list[tuple[Table, Future[TableWriter]]] = []
         self._paths = 0
@@ -49,9 +47,6 @@ class Output:
         self._running.append(job)
         while len(self._running) > self._ahead:
             self._running.popleft().result()
-
-    def write_rows(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
-        self._reading.out.write_rows(table, rows)
 
     def load(self, name: str, batches: Iterable[Columns], query: str = "FROM batch") -> None:
         """Add to a table that later queries can join. DuckDB spills it if it grows large."""
@@ -119,7 +114,7 @@ def open_output(reading: Reading) -> Iterator[Output]:
     with (
         TemporaryDirectory(dir=reading.out.scratch) as scratch,
         closing(engine.connect(Path(scratch), reading.options)) as db,
-        ThreadPoolExecutor(_MOST_THREADS) as pool,
+        ThreadPoolExecutor(MOST_THREADS) as pool,
     ):
         yield Output(reading, db, Path(scratch), pool)
 

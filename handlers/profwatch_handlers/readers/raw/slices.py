@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from .stream import UNAGING, Stream
 from .streams.dictionaries import Lines
 
 BATCH_BYTES = 4 * 1024 * 1024
+#: Streams are decoded on several threads, and the caller's callback need not expect that.
+_PROGRESS = Lock()
 _COPY_AGAIN = "Copy the capture again, or profile again."
 
 
@@ -46,10 +49,12 @@ class Decoded:
 
 
 class SeriesDecoder:
-    def __init__(self, reading: Reading, controls: Controls, side: Side, stream: Stream) -> None:
+    def __init__(
+        self, reading: Reading, controls: Controls, side: Side, stream: Stream, series: Series
+    ) -> None:
         self._reading = reading
         self._controls = controls
-        self._stream = stream
+        self.stream, self.series = stream, series
         self._ticks = (side.host_clock if stream.host_ticks else side.clock).plausible
         self.slices: list[Decoded] = []
         self.problems: list[Problem] = []
@@ -60,13 +65,14 @@ class SeriesDecoder:
         lost = any(decoded.lost_bytes for decoded in self.slices)
         return lost and not any(decoded.fits for decoded in self.slices)
 
-    def run(self, series: Series, *, closed_only: bool) -> None:
+    def run(self, *, closed_only: bool) -> SeriesDecoder:
+        series = self.series
         ordinal = UNAGING if series.stem.startswith("unaging.") else 0
         carry, expected = b"", 0
         for number, file in series.slices.items():
             closed = self._controls.closed_size(file)
             if closed_only and (closed is None or closed > file.size):
-                return
+                break
             if number != expected:
                 self._report_gap(file, expected, number)
                 carry = b""
@@ -75,17 +81,19 @@ class SeriesDecoder:
             carry = bytes.fromhex(decoded.tail)
             cut = closed is not None and closed > file.size
             if cut or (carry and expected not in series.slices):
-                if not cut and isinstance(self._stream.framing, Lines):
+                if not cut and isinstance(self.stream.framing, Lines):
                     self._last_line(file, carry, ordinal)
                 else:
                     self._report_cut(file, len(carry), max(closed or 0, file.size))
                 carry = b""
+        return self
 
     def _slice(self, file: FileInfo, carry: bytes, ordinal: int) -> Decoded:
         name = ascii([carry, ordinal, self._ticks])
         build = partial(self._decode, file, carry, ordinal)
         decoded = self._restore(self._reading.checkpoint(name, (file,), build))
-        self._reading.advance(file.size)
+        with _PROGRESS:
+            self._reading.advance(file.size)
         if decoded.lost_bytes:
             message = (
                 f"{decoded.lost_bytes:,} bytes, the first at offset {decoded.first_loss:,}, are not "
@@ -122,19 +130,19 @@ class SeriesDecoder:
         _store(decoded, folder)
 
     def _batch(self, buffer: bytes, at: int, ordinal: int, decoded: Decoded, folder: Path) -> int:
-        size = self._stream.framing.size
-        cut = self._stream.framing.cut(buffer)
+        size = self.stream.framing.size
+        cut = self.stream.framing.cut(buffer)
         records = cut.records
         for first, after in cut.holes:
             decoded.lose(at + first, after - first, -((first - after) // size) if size else 1)
-        if self._stream.sound and not (sound := self._stream.sound(records, *self._ticks)).all():
+        if self.stream.sound and not (sound := self.stream.sound(records, *self._ticks)).all():
             bad = int(np.count_nonzero(~sound))
             decoded.lose(at + int(cut.offsets[np.argmin(sound)]), bad * (size or 1), bad)
             records = records[sound]
         decoded.fits |= cut.fits and cut.used > 0
         ordinals = ordinal + decoded.records + np.arange(len(records))
         decoded.records += len(records)
-        for table, columns in self._stream.decode(records, ordinals).items():
+        for table, columns in self.stream.decode(records, ordinals).items():
             if table == "skipped":
                 for kind, count in zip(
                     *np.unique(columns["kind"], return_counts=True), strict=True
@@ -154,7 +162,7 @@ class SeriesDecoder:
         self.problems.append(MISSING_FILE(message, file.path))
 
     def _report_cut(self, file: FileInfo, begun: int, closed: int) -> None:
-        size = self._stream.framing.size
+        size = self.stream.framing.size
         lost = closed - file.size + begun
         count = f"{-(-lost // size):,} records" if size else f"{lost:,} bytes"
         message = (

@@ -115,6 +115,10 @@ class Device:
             "u4@132": 2,
         }
         self.folder.device(self.number, "aicpu.data", records(256, fields))
+        if self.folder.capture.chip == "910A":  # its task log leaves the AI CPU out
+            states = {"u2@18": np.repeat(tasks, 2), "u1@22": np.tile([1, 2], len(tasks))}
+            edges = np.column_stack([starts, ends]).ravel()
+            self.note(12, edges, {"u2@16": stream, "u2@20": AI_CPU, **states})
 
     def _subtask_ids(self, stream: int, tasks: Array) -> dict[str, Array]:
         """The two id words change places in a sub-task's records."""

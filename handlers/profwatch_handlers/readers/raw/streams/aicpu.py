@@ -24,7 +24,6 @@ def _decode(records: Array, ordinals: Array) -> dict[str, Columns]:
     rows = {
         **fields(records, "time end dispatch_us"),
         "ids": packed(records["first"], records["second"]),
-        "ordinal": ordinals,
         "compute_us": records["copy_us"] - records["compute_us"],
         "memcpy_us": records["copied_us"] - records["copy_us"],
         "total": records["finished"] - records["submitted"],

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..columns import Array, Columns, take
 from ..framing import DEVICE_MAGIC, Fixed
-from ..stream import Stream, timed
+from ..stream import Stream, fields, timed
 from .context_id_info import NO_CONTEXT
 from .stars_soc import packed
 
@@ -27,30 +27,37 @@ def counts(records: Array) -> Columns:
 
 
 def _is_known(records: Array) -> Array:
-    return np.isin(records["head"] & 0x3F, (_KERNEL, _BLOCK))
+    known: Array = records["head"] & 0x3E == _KERNEL
+    return known
 
 
 def _decode(records: Array, ordinals: Array) -> dict[str, Columns]:
-    function, mode, subtype = records["head"] & 0x3F, records["mode"] >> 13, records["flags"] & 0xFF
+    words = fields(records, "head first second flags context mode")
+    function, mode, subtype = words["head"] & 0x3F, words["mode"] >> 13, words["flags"] & 0xFF
     plus = mode == _PLUS
-    context = np.where(plus, records["context"], NO_CONTEXT)
-    rows = {
-        "ids": packed(records["first"], records["second"], context),
-        "time": records["time"],
-        **counts(records),
-    }
-    cube = np.isin(mode, (_CUBE_ONLY, _MIXED))
-    cube |= plus & np.isin(subtype, (_SUBTASK_CUBE, _SUBTASK_MIX_CUBE))
-    overflowed = (function == _KERNEL) & (records["flags"] & _OVERFLOW != 0)
-    mixed = plus & np.isin(subtype, (_SUBTASK_MIX_CUBE, _SUBTASK_MIX_VECTOR))
+    ids = packed(words["first"], words["second"], np.where(plus, words["context"], NO_CONTEXT))
+    mixed = plus & ((subtype == _SUBTASK_MIX_CUBE) | (subtype == _SUBTASK_MIX_VECTOR))
+    cube = (mode == _CUBE_ONLY) | (mode == _MIXED)
+    cube |= plus & ((subtype == _SUBTASK_CUBE) | (subtype == _SUBTASK_MIX_CUBE))
+    overflowed = (function == _KERNEL) & (words["flags"] & _OVERFLOW != 0)
+    at = np.flatnonzero((function == _KERNEL) & ~overflowed)
+    kernels = {"ids": ids[at], "time": records["time"][at], "cube": cube[at]}
+    at_blocks = np.flatnonzero((function == _BLOCK) & mixed)
     other = np.char.mod("%d", function[~_is_known(records)])
     return {
-        "counters": take(rows | {"cube": cube}, (function == _KERNEL) & ~overflowed),
-        "block_counters": take(
-            rows | {"cube": records["mode"] & 1 == 0}, (function == _BLOCK) & mixed
-        ),
+        "counters": kernels | take(counts(records), at),
+        "block_counters": _summed(records, at_blocks, ids, words["mode"] & 1 == 0),
         "skipped": {"kind": np.append(other, np.full(overflowed.sum(), "counter overflow"))},
     }
+
+
+def _summed(records: Array, at: Array, ids: Array, cube: Array) -> Columns:
+    """A kernel's blocks mostly lie in a row, and only their sum is wanted."""
+    fresh = np.ones(len(at), bool)
+    fresh[1:] = (np.diff(at) != 1) | (np.diff(ids[at]) != 0) | np.diff(cube[at])
+    firsts = np.flatnonzero(fresh)
+    sums = {name: np.add.reduceat(column[at], firsts) for name, column in counts(records).items()}
+    return take({"ids": ids, "time": records["time"], "cube": cube}, at[firsts]) | sums
 
 
 STREAM = Stream(

@@ -85,7 +85,9 @@ def unpacked(ids: Array, kinds: Array | int, *, wide: bool) -> tuple[Array, Arra
 
 
 def _is_log(records: Array) -> Array:
-    return np.isin(records["head"] & 0x3E, (_TASK, _SUBTASK))
+    function = records["head"] & 0x3E
+    logs: Array = (function == _TASK) | (function == _SUBTASK)
+    return logs
 
 
 def _decode(records: Array, ordinals: Array) -> dict[str, Columns]:
