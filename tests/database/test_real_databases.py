@@ -60,3 +60,17 @@ def test_an_early_database_in_wal_mode_has_two_devices(tmp_path):
     assert parsed.rows("SELECT device, count(*) FROM kernels GROUP BY 1") == [(2, 11)]
     assert parsed.rows("SELECT device, count(*) FROM memory GROUP BY 1") == [(0, 494)]
     assert listing(folder) == before
+
+
+def test_each_operator_keeps_its_own_call_stack(tmp_path):
+    [database] = corpus("torch-db-level2/rank0_ascend_pt").rglob("ascend_*.db")
+    stacks = {}
+    for start, frame in ask(
+        database,
+        """SELECT startNs, value FROM PYTORCH_API JOIN PYTORCH_CALLCHAINS c ON c.id = callchainId
+           JOIN STRING_IDS s ON s.id = stack ORDER BY stackDepth""",
+    ):
+        stacks.setdefault(int(start), []).append(frame)
+    query = "SELECT ts_ns, args ->> 'Call stack' AS s FROM events WHERE s IS NOT NULL"
+    found = dict(parse(database, tmp_path).rows(query))
+    assert found == {start: ";\r\n".join(frames) for start, frames in stacks.items()} != {}

@@ -101,7 +101,7 @@ def _lines(reading: Reading, content: Content, path: str) -> Iterator[str]:
         for line in lines:
             quoted = bool(unclosed) != bool(line.count(b'"') % 2)
             unclosed = unclosed + len(line) if quoted else 0
-            yield line.decode("ascii" if line.isascii() else encoding_of(line), "replace")
+            yield line.decode("ascii" if line.isascii() else encoding_of(bytes(line)), "replace")
         if max(len(rest), unclosed) > limit:
             message = f"A row is longer than {limit:,} bytes, and the rest of the file is left out."
             raise BadInput(OVER_LIMIT(f"{message} Raise limits.event_size if it is genuine.", path))

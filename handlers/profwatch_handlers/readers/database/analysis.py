@@ -38,7 +38,7 @@ def _write_steps(tables: Staging) -> int:
     if not tables.has("StepTraceTime"):
         return 0
     same = ("computing", "communication", "overlapped", "free", "stage", "bubble")
-    return tables.reading.out.write(
+    return tables.write(
         REPORTED_STEPS,
         f"""
         SELECT deviceId AS device, {_STEP}, {", ".join(f"{_whole(c, _US)} {c}_ns" for c in same)},
@@ -51,11 +51,11 @@ def _write_steps(tables: Staging) -> int:
 
 
 def _write_operators(tables: Staging) -> int:
-    out, count = tables.reading.out, 0
+    count = 0
     names = f"{_STEP}, hccl_op_name AS name, group_name AS comm_group"
     if tables.has("CommAnalyzerTime"):
         kinds = ("elapse", "transit", "wait", "synchronization", "idle")
-        count += out.write(
+        count += tables.write(
             REPORTED_COMM,
             f"""
             SELECT {names}, {_KIND}, {_whole("start_timestamp", _US)} AS start_ns,
@@ -65,7 +65,7 @@ def _write_operators(tables: Staging) -> int:
         )
     if tables.has("CommAnalyzerBandwidth"):
         # An operator's totals are repeated for each packet size, and again under SDMA.
-        count += out.write(
+        count += tables.write(
             REPORTED_TRANSFERS,
             f"""
             FROM (
@@ -92,7 +92,7 @@ def _write_links(tables: Staging) -> int:
     if not tables.has("CommAnalyzerMatrix"):
         return 0
     operator = "lower(regexp_replace(hccl_op_name, '^hcom_|-total$|_[_0-9]*$', '', 'g'))"
-    return tables.reading.out.write(
+    return tables.write(
         REPORTED_LINKS,
         f"""
         SELECT * EXCLUDE (bytes, transit_ns), sum(bytes) AS bytes, sum(transit_ns) AS transit_ns

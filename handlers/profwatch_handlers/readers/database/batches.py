@@ -36,6 +36,7 @@ class Scan:
         arrays = ", ".join(f"json_group_array({cell})" for cell in cells)
         self._batch = f"SELECT count(*), {arrays} FROM {table} WHERE _rowid_ BETWEEN ? AND ?"
         self._seek = f"SELECT _rowid_ FROM {table} WHERE _rowid_ >= ? ORDER BY 1 LIMIT 1 OFFSET ?"
+        self._dense = True
         self.damage = Damage()
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
@@ -66,9 +67,13 @@ class Scan:
         try:
             if size == 1:
                 return self._read_one(first)
-            found = self._connection.execute(self._seek, (first, size - 1)).fetchone()
-            last = found[0] if found else _LAST
-            return last, self._connection.execute(self._batch, (first, last)).fetchone()
+            # While ids have few gaps, a batch's end is known without stepping through its rows.
+            skipped, rest = (0, size - 1) if self._dense else (size - 1, 0)
+            found = self._connection.execute(self._seek, (first, skipped)).fetchone()
+            last = min(found[0] + rest, _LAST) if found else _LAST
+            batch = self._connection.execute(self._batch, (first, last)).fetchone()
+            self._dense = self._dense and batch[0] > size // 4
+            return last, batch
         finally:
             self._connection.set_progress_handler(None, 0)
 

@@ -56,22 +56,34 @@ def _write_operators(tracks: Tracks) -> int:
         "Input type": "nullif(types.json, '\"\"')",
         "Call stack": "stack.json",
     }
-    stack = quoted("string_agg(frame.value, ';' || chr(13) || chr(10) ORDER BY stackDepth)")
     return sum(
         tracks.write(f"""
             SELECT {_SPAN}, {_NAME}, {_PID} AS pid, 'cpu_op' AS cat, {json_object(members)} AS args
             FROM {tables["PYTORCH_API"]} c
             {lookups(label="c.name", shapes="inputShapes", types="inputDtypes")}
-            LEFT JOIN (
-                SELECT chain.id, {stack} AS json
-                FROM {tables["PYTORCH_CALLCHAINS"]} chain {lookups(frame="stack")}
-                WHERE {part.format("chain.id")} GROUP BY ALL
-            ) stack ON stack.id = callchainId
+            LEFT JOIN ({_stacks(tables["PYTORCH_CALLCHAINS"], part.format("id"))}) stack
+                ON stack.id = callchainId
             WHERE coalesce(c.type, 0) NOT IN ({_QUEUE}, {_FUNCTION})
                 AND {part.format("callchainId")}
         """)
         for part in tables.chunks("PYTORCH_CALLCHAINS", "id")
     )
+
+
+def _stacks(frames: str, condition: str) -> str:
+    """Each call has a chain of its own, but few differ: the text of each is made only once."""
+    text = quoted("string_agg(frame.value, ';' || chr(13) || chr(10) ORDER BY stackDepth)")
+    return f"""
+        WITH chains AS MATERIALIZED (
+            SELECT id, bit_xor(hash(hash(stack, stackDepth))) AS shape FROM {frames}
+            WHERE {condition} GROUP BY id
+        )
+        SELECT id, json FROM chains JOIN (
+            SELECT shape, {text} AS json FROM (FROM {frames} WHERE {condition})
+            JOIN (SELECT shape, min(id) AS id FROM chains GROUP BY shape) USING (id)
+            {lookups(frame="stack")} GROUP BY shape
+        ) USING (shape)
+    """
 
 
 def _write_pairs(tracks: Tracks) -> None:

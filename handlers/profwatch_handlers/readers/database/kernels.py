@@ -25,7 +25,6 @@ _RENAMED = {
 def write_kernels(tables: Staging) -> int:
     if not _keep_work(tables):
         return 0
-    out = tables.reading.out
     shared = "device, step, start_ns, dur_ns, wait_ns, 'npu' AS side"
     shared += f", nullif(modelId, {NONE}) AS model_id"
     _keep_kinds(tables)
@@ -36,7 +35,7 @@ def write_kernels(tables: Staging) -> int:
             SELECT globalTaskId, {", ".join(counters.values())} FROM {tables["TASK_PMU_INFO"]}
             WHERE {part.format("globalTaskId")} GROUP BY globalTaskId
         ) pmu USING (globalTaskId)"""
-        count += out.write(
+        count += tables.write(
             KERNELS,
             f"""
             SELECT {shared}, kinds.* EXCLUDE (kind), streamId AS stream_id, taskId AS task_id,
@@ -48,7 +47,7 @@ def write_kernels(tables: Staging) -> int:
             """,
         )
     if tables.has("COMMUNICATION_OP"):
-        count += out.write(
+        count += tables.write(
             KERNELS,
             f"""
             SELECT {shared}, coalesce(label.value, {UNKNOWN}) AS name, type.value AS op_type,

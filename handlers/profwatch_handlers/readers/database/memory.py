@@ -30,14 +30,14 @@ def write_process_memory(tables: Staging) -> int:
                    totalReserve AS reserved_bytes
             FROM {tables["NPU_OP_MEM"]} m {lookups(owner="m.component")}
         """)
-    return sum(tables.reading.out.write(MEMORY, query) for query in queries)
+    return sum(tables.write(MEMORY, query) for query in queries)
 
 
 def write_module_memory(tables: Staging) -> int:
     if not tables.has("NPU_MODULE_MEM"):
         return 0
     module = enum(tables, "ENUM_MODULE", "moduleId", "NPU_MODULE_MEM")
-    return tables.reading.out.write(
+    return tables.write(
         MEMORY,
         f"""
         SELECT deviceId AS device, 'module' AS level, timestampNs AS ts_ns,
@@ -68,4 +68,4 @@ def write_allocations(tables: Staging) -> int:
         """
     else:
         return 0
-    return tables.reading.out.write(ALLOCATIONS, query)
+    return tables.write(ALLOCATIONS, query)

@@ -82,5 +82,5 @@ def _write_steps(tables: Staging) -> None:
         query = (
             f"SELECT id AS step, startNs AS start_ns, endNs AS end_ns FROM {tables['STEP_TIME']}"
         )
-        tables.reading.out.write(STEP_MARKS, query)
+        tables.write(STEP_MARKS, query)
         tables.reading.delivered.add(Aspect.STEP_MARKS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -14,12 +14,13 @@ import duckdb
 from ...engine import fetch_value, identifier
 from ...problems import DAMAGED, NOT_SUPPORTED, REPAIRED, BadInput, Code
 from ...reading import Reading
+from ...tables import Table
 from .arrays import store_batch
 from .batches import Damage, Scan, is_ours
 from .schema import SCHEMAS, Column, Schema
 from .snapshot import REMEDY, snapshot
 
-_CHUNK_ROWS = 250_000
+_CHUNK_ROWS = 120_000
 _ENGINE_SHARE = 0.55
 
 
@@ -68,7 +69,25 @@ class Staging:
     def keep(self, name: str, query: str) -> int:
         """Store a query's rows under a name until the database is closed."""
         self._made.append(name)
-        return int(fetch_value(self.db, f"CREATE TEMP TABLE {name} AS {query}"))
+        create = f"CREATE TEMP TABLE {name} AS {query}"
+        return self._with_room(lambda: int(fetch_value(self.db, create)))
+
+    def write(self, table: Table, query: str) -> int:
+        return self._with_room(lambda: self.reading.out.write(table, query))
+
+    def limit_memory(self, share: float) -> None:
+        size = int(self.reading.options.engine_memory * share)
+        self.db.execute(f"SET memory_limit = '{size}B'")
+
+    def _with_room(self, statement: Callable[[], int]) -> int:
+        """A statement that cannot spill enough gets all of the engine's memory after all."""
+        try:
+            return statement()
+        except duckdb.OutOfMemoryException:
+            self.limit_memory(1)
+            count = statement()
+            self.limit_memory(_ENGINE_SHARE)
+            return count
 
     def chunks(self, table: str, column: str) -> Iterator[str]:
         """Conditions with `{0}` for a column, that share out its values in parts of bounded size.
@@ -218,13 +237,12 @@ def staging(reading: Reading) -> Iterator[Staging]:
     with snapshot(reading) as connection:
         tables = Staging(reading, connection)
         # The staged tables fill whatever DuckDB may hold, and the batches need room beside them.
-        memory = reading.options.engine_memory
-        reading.db.execute(f"SET memory_limit = '{int(memory * _ENGINE_SHARE)}B'")
+        tables.limit_memory(_ENGINE_SHARE)
         try:
             yield tables
         finally:
             tables.drop_all()
-            reading.db.execute(f"SET memory_limit = '{memory}B'")
+            tables.limit_memory(1)
 
 
 def _safe(arrays: list[str]) -> Iterator[str]:

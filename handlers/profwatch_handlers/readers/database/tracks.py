@@ -80,7 +80,7 @@ class Tracks:
 
     def write(self, *queries: str) -> int:
         """One file for each query: DuckDB would hold the joins of a union all at once."""
-        return sum(self.tables.reading.out.write(EVENTS, query) for query in queries)
+        return sum(self.tables.write(EVENTS, query) for query in queries)
 
     def name(self, process: Process, query: str) -> None:
         """Name tracks from rows of pid, device (NULL on the host), tid and the thread's name."""
