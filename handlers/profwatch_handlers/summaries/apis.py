@@ -13,9 +13,7 @@ from .tracks import Tracks
 _COMPUTED = """
     SELECT coalesce(level, nullif(replace(lower(prefix), 'ascendcl', 'acl'), '')) AS level,
            name, count(*) AS count, sum(dur_ns)::BIGINT AS total_ns,
-           min(dur_ns) AS min_ns, max(dur_ns) AS max_ns,
-           -- the last digits depend on the order of the rows
-           printf('%.11g', var_pop(dur_ns) / 1e6)::DOUBLE AS variance_us2
+           min(dur_ns) AS min_ns, max(dur_ns) AS max_ns, sum(dur_ns::HUGEINT * dur_ns) AS squares
     FROM (
         SELECT args ->> 'level' AS level, dur_ns, name[instr(name, '@') + 1:] AS name,
                left(name, greatest(instr(name, '@') - 1, 0)) AS prefix
@@ -34,6 +32,9 @@ def api_stats(work: Workspace, tracks: Tracks) -> list[Row]:
     ours, theirs = [], []
     if tracks.pids("cann"):
         ours = fetch_rows(work.db, _COMPUTED.format(cann=tracks.within("cann")))
+    for row in ours:  # in integers, since a sum of floats depends on the order of the rows
+        spread = row["count"] * row.pop("squares") - row["total_ns"] ** 2
+        row["variance_us2"] = spread / (row["count"] * 1000) ** 2
     if work.has(REPORTED_APIS):
         theirs = fetch_rows(work.db, _REPORTED)
     whole = is_whole(work, Aspect.DEVICE_EVENTS)
