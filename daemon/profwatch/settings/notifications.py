@@ -1,6 +1,9 @@
 from dataclasses import dataclass
 
+from .fields import setting
+from .values import text
+
 
 @dataclass(frozen=True)
 class Receiver:
-    pass
+    url: str | None = setting(None, text, "A webhook.")
