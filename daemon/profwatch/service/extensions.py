@@ -51,6 +51,9 @@ class Extension:
     def profile_changed(self, before: Row, after: Row | None) -> None:
         """Inside a transaction: it has moved, gone or come back, or (None) is to be deleted."""
 
+    def job_done(self, job: Row, *, first: bool, live: bool) -> None:
+        """Inside the transaction that makes a job `done`: for the `first` time, or once more."""
+
     def tick(self) -> None:
         """About once a second, except while the disk is too full to work."""
 
