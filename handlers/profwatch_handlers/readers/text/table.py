@@ -191,6 +191,3 @@ def _write_csv(reading: Reading, file: FileInfo, content: Content, path: Path) -
     for problem in damage.problems(file.path, "row", rows, content.decoded):
         reading.out.report(problem)
     return rows
-
-
-_as_csv = as_csv
