@@ -1,5 +1,153 @@
+"""Decides when profiles are regrouped and which jobs are built."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from ..catalog import Catalog, Row
+from ..errors import ProfwatchError
 from ..service.extensions import Extension
+from . import results
+from .building import Builds
+from .readiness import expects_more, is_due, is_whole
+from .regrouping import is_behind, regroup, use_pattern
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+    from ..catalog.commit import Committed
+    from ..service.core import Service
+
+#: The ranks of a renamed directory are seen one by one. Regrouping between them would split the job.
+_AFTER_A_MOVE = 2.0
+#: Regrouping rests for this many times as long as it took, so that a burst does not repeat it.
+_REST = 3
+_NO_EFFORT = 0.02
+#: Collecting jobs that one turn looks at. The next turn goes on from there.
+_MOST_LOOKED_AT = 200
 
 
 class Jobs(Extension):
-    pass
+    def __init__(self, service: Service) -> None:
+        super().__init__(service)
+        self._catalog = service.catalog
+        self._builds = Builds(service, self._wake)
+        self._rest_until = 0.0
+        self._moved = False
+        self._woken = False
+        self._offset = 0
+
+    def start(self) -> None:
+        results.recover(self._catalog)
+        self.reloaded()
+
+    def reloaded(self) -> None:
+        use_pattern(self._catalog, self.service.settings.jobs.pattern)
+
+    def in_commit(self, committed: Committed) -> None:
+        profile = committed.profile
+        if committed.live:
+            query = "UPDATE grouping_queue SET live = 1 WHERE profile_id = ?"
+            self._catalog.execute(query, [profile["id"]])
+        query = "SELECT 1 FROM job_problems WHERE job_id = ? AND code IN (?, ?)"
+        failures = [results.JOB_FAILED.name, results.NO_JOB_TIMELINE.name]
+        if not committed.is_revision and self._catalog.value(query, [profile["job_id"], *failures]):
+            results.try_again(self._catalog, profile["job_id"])
+
+    def after_commit(self, committed: Committed) -> None:
+        if self.service.daemon:
+            self._wake()
+
+    def profile_changed(self, before: Row, after: Row | None) -> None:
+        if before["job_id"] and not self._moved:  # once, lest endless moves hold up every job
+            self._moved, self._rest_until = True, time.monotonic() + _AFTER_A_MOVE
+
+    def tick(self) -> None:
+        if not self.service.daemon:  # a command's ranks are all there by the time of `finish`
+            return
+        if time.monotonic() >= self._rest_until:
+            self._regroup()
+        settings, behind = self.service.settings.jobs, is_behind(self._catalog)
+        for job in self._startable():
+            if behind and not (job["analysed"] or is_whole(job)):  # its next rank may be queued
+                continue
+            if job["analysed"] or is_due(self._catalog, job, settings):
+                self._builds.start(job)
+
+    def finish(self) -> bool:
+        service = self.service
+        if service.paused:
+            query = "SELECT 1 FROM jobs WHERE status = 'collecting'"
+            if not (is_behind(self._catalog) or self._catalog.value(query)):
+                return True
+            if service.daemon:
+                return False
+            raise ProfwatchError(f"No job can be built, since {service.paused}. Free some space.")
+        self._regroup()
+        if is_behind(self._catalog):
+            service.post(lambda: None)
+            return False
+        waiting = False
+        for job in self._collecting("LIMIT -1"):
+            # With the scan's own profiles all parsed, such a job is the daemon's other work.
+            if service.daemon and expects_more(self._catalog, job, service.settings.jobs):
+                continue
+            waiting = True
+            if not self._has_room():
+                break
+            if self._can_start(job):
+                self._builds.start(job)
+        return not waiting
+
+    def stop(self) -> None:
+        if not self.service.daemon:  # a command that has deleted profiles leaves no empty job
+            regroup(self._catalog, self.service.settings.jobs.pattern)
+
+    def metrics(self, catalog: Catalog) -> Iterable[Metric]:
+        from .metrics import newest_jobs
+
+        return newest_jobs(catalog)
+
+    def _wake(self) -> None:
+        """Have a turn soon, rather than at the next tick."""
+
+        def turn() -> None:
+            self._woken = False
+            if not (self.service.paused or self.service.stopping):
+                self.tick()
+
+        if not self._woken:
+            self._woken = True
+            self.service.post(turn)
+
+    def _regroup(self) -> None:
+        began = time.monotonic()
+        regroup(self._catalog, self.service.settings.jobs.pattern)
+        self._builds.cancel_outdated()
+        now = time.monotonic()
+        self._moved = False
+        self._rest_until = now + _REST * (now - began) if now - began > _NO_EFFORT else 0.0
+
+    def _startable(self) -> Iterator[Row]:
+        jobs = list(self._collecting(f"LIMIT {_MOST_LOOKED_AT} OFFSET {self._offset}"))
+        for job in jobs:
+            if not self._has_room():
+                return
+            if self._can_start(job):
+                yield job
+        self._offset = self._offset + len(jobs) if len(jobs) == _MOST_LOOKED_AT else 0
+
+    def _collecting(self, limit: str) -> Iterator[Row]:
+        query = f"SELECT id FROM jobs WHERE status = 'collecting' ORDER BY started_ns DESC {limit}"
+        for (job_id,) in self._catalog.execute(query).fetchall():
+            yield from self._catalog.rows("SELECT * FROM jobs WHERE id = ?", [job_id])
+
+    def _has_room(self) -> bool:
+        return len(self._builds.running) < self.service.slots.count
+
+    def _can_start(self, job: Row) -> bool:
+        if job["id"] in self._builds.running or job["not_before_ns"] > time.time_ns():
+            return False
+        return self._builds.is_current(job)

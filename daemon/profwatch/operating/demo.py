@@ -17,12 +17,13 @@ from profwatch_handlers import synthetic
 
 from ..catalog import PENDING, Row, open_catalog, under
 from ..errors import ProfwatchError, TimedOut
+from ..jobs.regrouping import is_behind
 from ..settings.values import Address
 from ..state import State
 
 _PATIENCE = 300
 #: Someone is watching, so the workers do not give way to every other process.
-_SETTINGS = 'workers.priority = "normal"\n'
+_SETTINGS = 'workers.priority = "normal"\njobs.quiet = "2s"\n'
 
 
 def demo_job(ranks: int, fault: str) -> synthetic.Job:
@@ -87,7 +88,9 @@ class Demo:
 
         def merged() -> bool:
             with open_catalog(self.state) as catalog:
-                return not catalog.value("SELECT 1 FROM jobs WHERE status = 'collecting'")
+                query = "SELECT 1 FROM jobs WHERE status = 'collecting'"
+                # In this order, since regrouping is what makes a job collecting.
+                return not (is_behind(catalog) or catalog.value(query))
 
         self._until(merged, "merge the ranks")
         job = self.profiles()[0]["job_id"]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from profwatch_handlers import timeline
 from profwatch_handlers.options import Options
+from profwatch_handlers.store import Stored
 from profwatch_handlers.timeline.cut import BadCut, Cut, TimelineError
 
-from ..catalog import Catalog, Target, stored_results
+from ..catalog import Catalog, Row, Target, stored_results
 from ..errors import ProfwatchError, UsageError
 
 
@@ -21,7 +22,23 @@ def parse_cut(**choices: str | None) -> Cut:
 
 
 def members(catalog: Catalog, target: Target) -> list[timeline.Member]:
-    return [timeline.Member(stored) for stored in stored_results(catalog, target)]
+    job_id = target.job and target.job["id"]
+    ranks = catalog.rows("SELECT * FROM job_ranks WHERE job_id = ?", [job_id])
+    results = stored_results(catalog, target)
+    if target.job is None:
+        return [timeline.Member(stored) for stored in results]
+    return aligned(results, ranks)
+
+
+def aligned(results: Iterable[Stored], ranks: Iterable[Row]) -> list[timeline.Member]:
+    """A job's members on one clock, going by its rows in `job_ranks`."""
+    offsets = {row["profile_id"]: row["clock_offset_ns"] for row in ranks}
+    return [
+        timeline.Member(stored, note="clock not aligned")
+        if (offset := offsets.get(stored.profile_id)) is None
+        else timeline.Member(stored, offset)
+        for stored in results
+    ]
 
 
 def write_target_timeline(

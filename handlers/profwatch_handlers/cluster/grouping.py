@@ -20,6 +20,8 @@ _OF_A_MEMBER = ("rank", "host")
 #: How many earlier windows, in order of time, one is tried against across directories.
 _LOOK_BACK = 16
 
+Labels = tuple[tuple[str, str], ...]
+
 
 class BadPattern(ValueError):
     pass
@@ -50,6 +52,21 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
         ) from error
 
 
+def apply_pattern(
+    capture: Capture, expression: re.Pattern[str] | None
+) -> tuple[Capture, Labels | None]:
+    """The capture with any rank that its path gives, and its job's labels if the path matches."""
+    match = expression and expression.search(capture.path)
+    if not match:
+        return capture, None
+    found = {name: text for name, text in match.groupdict().items() if text is not None}
+    if capture.rank is None and re.fullmatch("[0-9]{1,9}", found.get("rank", "")):
+        capture = replace(capture, rank=int(found["rank"]))
+    labels = {name: text for name, text in found.items() if name not in _OF_A_MEMBER}
+    key = labels if match.re.groupindex else {"job": match[0].strip("/")}
+    return capture, tuple(sorted(key.items()))
+
+
 def group_jobs(captures: Iterable[Capture], pattern: str | None = None) -> list[Job]:
     """The jobs among some profiles, whatever their order. A profile that is alone is in none.
 
@@ -57,17 +74,13 @@ def group_jobs(captures: Iterable[Capture], pattern: str | None = None) -> list[
     wherever they lie and whatever their clocks say; only repeated captures are still kept apart.
     """
     expression = compile_pattern(pattern) if pattern else None
-    named: dict[tuple[tuple[str, str], ...], list[Capture]] = {}
+    named: dict[Labels, list[Capture]] = {}
     others = []
     for capture in captures:
-        if match := expression and expression.search(capture.path):
-            found = {name: text for name, text in match.groupdict().items() if text is not None}
-            if capture.rank is None and re.fullmatch("[0-9]{1,9}", found.get("rank", "")):
-                capture = replace(capture, rank=int(found["rank"]))
-            labels = {name: text for name, text in found.items() if name not in _OF_A_MEMBER}
+        capture, key = apply_pattern(capture, expression)
+        if key is not None:
             if capture.rank is not None:
-                key = labels if match.re.groupindex else {"job": match[0].strip("/")}
-                named.setdefault(tuple(sorted(key.items())), []).append(capture)
+                named.setdefault(key, []).append(capture)
         elif capture.rank is not None and capture.started_ns is not None:
             others.append(capture)
     windows = [(w, dict(key)) for key, same in named.items() for w in split(same, timed=False)]

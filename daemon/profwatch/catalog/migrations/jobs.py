@@ -5,7 +5,9 @@ _JOB = "job_id INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE"
 
 def _table(name: str, columns: str) -> str:
     """A column without a type is an integer."""
-    typed = (each.replace(":", " ") if ":" in each else f"{each} INTEGER" for each in columns.split())
+    typed = (
+        each.replace(":", " ") if ":" in each else f"{each} INTEGER" for each in columns.split()
+    )
     return (
         f"CREATE TABLE {name} ({_JOB}, {', '.join(typed)});\n"
         f"CREATE INDEX {name}_job ON {name} (job_id);\n"

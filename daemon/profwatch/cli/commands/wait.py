@@ -11,6 +11,7 @@ import click
 from ...catalog import PENDING, NoCatalog, Row, path_of, under
 from ...catalog.targets import owner_row
 from ...errors import TimedOut
+from ...jobs.readiness import tables_are_imminent
 from ..options import DURATION, Context, with_context, with_format
 from ..output import print_rows
 
@@ -28,7 +29,8 @@ _NOTICED_WITHIN = 10.0
 def command(context: Context, path: str, count: int, timeout: float | None, format: str) -> None:
     """Wait until the profiles at or under PATH have been parsed.
 
-    For job scripts. PATH need not exist yet.
+    For job scripts. PATH need not exist yet. A job that has all its ranks then has its
+    tables and findings too.
     """
     began, warned = time.monotonic(), False
     deadline = math.inf if timeout is None else began + timeout
@@ -36,7 +38,8 @@ def command(context: Context, path: str, count: int, timeout: float | None, form
         looked = time.monotonic()
         place = Path(os.path.realpath(path))
         rows = _profiles(context, place)
-        lacking = _lacking(rows, count) or _unnoticed(context, place, rows)
+        lacking = _lacking(rows, count) or _unmerged(context, place)
+        lacking = lacking or _unnoticed(context, place, rows)
         if not lacking:
             print_rows(rows, format, _COLUMNS)
             return
@@ -68,6 +71,15 @@ def _lacking(rows: list[Row], count: int) -> str:
             why = f" ({row['waiting_for']})" if row["waiting_for"] else ""
             return f"{row['path']} is {row['status']}{why}"
     return f"{len(rows)} of {count} profiles have been found" if len(rows) < count else ""
+
+
+def _unmerged(context: Context, place: Path) -> str:
+    if not context.state.holder():
+        return ""
+    with contextlib.suppress(NoCatalog), context.catalog() as catalog:
+        if tables_are_imminent(catalog, place):
+            return "the ranks are being merged into a job"
+    return ""
 
 
 def _unnoticed(context: Context, place: Path, rows: list[Row]) -> str:

@@ -1,0 +1,51 @@
+"""When a collecting job has waited long enough for its ranks."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from ..catalog import PENDING, Catalog, Row, timestamp, under
+from ..settings.jobs import Jobs
+
+
+def is_whole(job: Row) -> bool:
+    """All its ranks are there, by the framework's own count. Peers give only a lower bound."""
+    return bool(job["certain"]) and job["missing_ranks"] == "[]"
+
+
+def is_due(catalog: Catalog, job: Row, settings: Jobs) -> bool:
+    waited = (time.time_ns() - job["changed_ns"]) / 1e9
+    if not 0 <= waited < max(settings.patience, settings.quiet):  # the clock may have been set back
+        return True
+    return (is_whole(job) or waited >= settings.quiet) and not expects_more(catalog, job, settings)
+
+
+def expects_more(catalog: Catalog, job: Row, settings: Jobs) -> bool:
+    """A rank is being parsed again, or a profile that may be a missing rank is on its way."""
+    query = f"SELECT 1 FROM profiles WHERE job_id = ? AND +status IN {PENDING} LIMIT 1"
+    if catalog.value(query, [job["id"]]):
+        return True
+    if is_whole(job):
+        return False
+    # A profile that turned up after the quiet period is the next capture's, or a late rank.
+    seen_by = timestamp(job["changed_ns"] + int(settings.quiet * 1e9))
+    condition, parameters = under(Path(job["directory"]))
+    query = (
+        f"SELECT 1 FROM profiles INDEXED BY profiles_status WHERE status IN {PENDING} "
+        f"AND result IS NULL AND seen_at <= ? AND {condition} LIMIT 1"
+    )
+    return bool(catalog.value(query, [seen_by, *parameters]))
+
+
+def tables_are_imminent(catalog: Catalog, place: Path) -> bool:
+    """A profile under a path is yet to be grouped, or is of a job that waits only for a worker."""
+    condition, parameters = under(place)
+    query = f"""
+        SELECT 1 FROM profiles p WHERE {condition} AND present AND (
+            id IN (SELECT profile_id FROM grouping_queue) OR job_id IN (
+                SELECT id FROM jobs j WHERE status = 'collecting' AND analysed IS NULL
+                AND certain AND missing_ranks = '[]' AND NOT attempts AND NOT EXISTS (
+                    SELECT 1 FROM profiles WHERE job_id = j.id AND +status IN {PENDING})))
+        LIMIT 1"""
+    return bool(catalog.value(query, parameters))

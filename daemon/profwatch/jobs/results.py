@@ -1,0 +1,153 @@
+"""A job's folder and rows, and how they are replaced.
+
+The folder is renamed into place before the transaction. It holds nothing that the members cannot
+give again, so one that the catalog does not list is deleted at the next start.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from profwatch_handlers.cluster.job_tables import JOB_TABLES
+from profwatch_handlers.problems import Code, Problem
+
+from ..catalog import Catalog, Row
+from ..catalog.database import cell
+from ..catalog.recovery import remove
+from ..state import sync
+
+log = logging.getLogger(__name__)
+
+JOB_FAILED = Code("job_failed", "error", "A job's tables and findings could not be computed.")
+NO_JOB_TIMELINE = Code(
+    "no_job_timeline", "warning", "A job's merged timeline could not be written."
+)
+
+#: The staged folder that becomes the job's, and its files.
+RESULT = "result"
+IDENTITY, SUMMARY, TIMELINE = "job.json", "summary.json", "timeline.json.gz"
+
+_HOME = "jobs"
+_TABLES = (*(table.name for table in JOB_TABLES), "job_problems", "findings")
+_FIGURES = ("step_ns", "computing_ns", "exposed_communication_ns", "free_ns", "skew_ns")
+
+
+class Source(NamedTuple):
+    """A member, as a worker is told of it."""
+
+    profile_id: int
+    uid: str
+    rank: int
+    folder: Path
+
+
+def rows_file(staged: Path, table: str) -> Path:
+    return staged / f"{table}.jsonl"
+
+
+def commit_analysis(catalog: Catalog, job: Row, staged: Path, facts: Row) -> None:
+    name = f"{_HOME}/{job['id']}-{job['revision'] + 1}"
+    folder = catalog.state.path / name
+    if not folder.parent.is_dir():
+        folder.parent.mkdir()
+        sync(catalog.state.path)
+    remove(folder)
+    (staged / RESULT).rename(folder)
+    try:
+        sync(folder.parent)
+        with catalog.transaction():
+            clear(catalog, job)
+            for table in _TABLES:
+                _insert(catalog, table, job, _read(rows_file(staged, table)))
+            _add_artifact(catalog, job, "summary", folder / SUMMARY)
+            values = {"revision": job["revision"] + 1, "folder": name, "analysed": job["digest"]}
+            catalog.update("jobs", job["id"], facts | values | {"attempts": 0})
+    except BaseException:
+        remove(folder)
+        raise
+    remove_folder(catalog, job)
+
+
+def add_timeline(catalog: Catalog, job: Row, staged: Path) -> None:
+    """Inside a transaction. A file that a crash leaves unlisted is overwritten by the next try."""
+    if job["folder"] and (staged / TIMELINE).exists():
+        path = (staged / TIMELINE).replace(catalog.state.path / job["folder"] / TIMELINE)
+        sync(path.parent)
+        _add_artifact(catalog, job, "timeline", path)
+
+
+def add_problems(catalog: Catalog, job: Row, problems: Iterable[Problem]) -> None:
+    _insert(catalog, "job_problems", job, map(vars, problems))
+
+
+def clear(catalog: Catalog, job: Row) -> None:
+    for table in (*_TABLES, "artifacts"):
+        catalog.execute(f"DELETE FROM {table} WHERE job_id = ?", [job["id"]])
+    catalog.update("jobs", job["id"], dict.fromkeys(("folder", *_FIGURES)))
+
+
+def remove_folder(catalog: Catalog, job: Row) -> None:
+    if job["folder"]:
+        remove(catalog.state.path / job["folder"])
+
+
+def try_again(catalog: Catalog, job_id: int) -> None:
+    """Build a job anew although its members have not changed."""
+    values = {"status": "collecting", "analysed": None, "attempts": 0, "not_before_ns": 0}
+    catalog.update("jobs", job_id, values | {"changed_ns": 0})
+
+
+def recover(catalog: Catalog) -> None:
+    """Bring the folders and the catalog back into agreement."""
+    state = catalog.state.path
+    on_disk = {f"{_HOME}/{folder.name}" for folder in (state / _HOME).glob("*")}
+    listed = dict(catalog.execute("SELECT folder, id FROM jobs WHERE folder IS NOT NULL"))
+    unknown = sorted(on_disk - listed.keys(), key=lambda name: (len(name), name), reverse=True)
+    with catalog.transaction():
+        if not catalog.value("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'"):
+            for name in unknown:
+                _keep_id(catalog, state / name)
+        for name in listed.keys() - on_disk:
+            log.warning("The result in %s is missing; it is made again", name)
+            try_again(catalog, listed[name])
+    for name in unknown:
+        remove(state / name)
+
+
+def _keep_id(catalog: Catalog, folder: Path) -> None:
+    """In a rebuilt catalog, `job:7` stays the same job. Regrouping fills in the rest."""
+    try:
+        known = json.loads((folder / IDENTITY).read_bytes())
+        job_id, revision = int(known["id"]), int(known["revision"])
+        uids = [str(member["uid"]) for member in known["members"]]
+    except (OSError, ValueError, LookupError, TypeError):
+        return
+    if catalog.value("SELECT 1 FROM jobs WHERE id = ?", [job_id]):
+        return
+    catalog.insert("jobs", {"id": job_id, "revision": revision})
+    query = "UPDATE profiles SET job_id = ? WHERE uid = ? AND job_id IS NULL"
+    if not catalog.connection.executemany(query, [(job_id, uid) for uid in uids]).rowcount:
+        catalog.execute("DELETE FROM jobs WHERE id = ?", [job_id])
+
+
+def _read(path: Path) -> Iterator[Row]:
+    if path.exists():
+        with path.open() as lines:
+            yield from map(json.loads, lines)
+
+
+def _insert(catalog: Catalog, table: str, job: Row, rows: Iterable[Row]) -> None:
+    columns = [c[1] for c in catalog.execute(f"PRAGMA table_info({table})") if c[1] != "job_id"]
+    catalog.connection.executemany(
+        f"INSERT INTO {table} (job_id, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})",
+        ([job["id"], *(cell(row.get(name)) for name in columns)] for row in rows),
+    )
+
+
+def _add_artifact(catalog: Catalog, job: Row, kind: str, path: Path) -> None:
+    values = {"job_id": job["id"], "kind": kind, "path": path, "bytes": path.stat().st_size}
+    catalog.insert("artifacts", values)
