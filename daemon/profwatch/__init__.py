@@ -1,3 +1,29 @@
-"""The profwatch service: when and where profiles are parsed, and how results are reached."""
+"""The profwatch service, and its Python API: `connect` to a catalog, or `analyse` a directory."""
+
+from typing import TYPE_CHECKING, Any
+
+from .errors import ProfwatchError, TimedOut, UsageError
+
+if TYPE_CHECKING:
+    from .client import Catalog, Job, Profile, analyse, connect
 
 __version__ = "0.1.0"
+__all__ = [
+    "Catalog",
+    "Job",
+    "Profile",
+    "ProfwatchError",
+    "TimedOut",
+    "UsageError",
+    "analyse",
+    "connect",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Lazily, since every command imports this package."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import client
+
+    return getattr(client, name)

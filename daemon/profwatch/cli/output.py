@@ -13,12 +13,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+from ..queries.rows import decoded as decoded
 from ..text import printable, storable
 
 Rows = Iterable[Mapping[str, Any]]
 
-#: The catalog's columns that hold JSON as text.
-JSON_COLUMNS = ("labels", "metadata", "evidence", "missing_ranks")
 #: A table's columns are as wide as the widest of so many rows; later rows are streamed.
 _MEASURED = 2000
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
@@ -47,14 +46,6 @@ def print_rows(
         _print_table(names, cells)
     elif empty:
         print(empty, file=sys.stderr)
-
-
-def decoded(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A catalog row with its JSON columns as objects, for nesting in JSON output."""
-    return {
-        name: json.loads(value) if name in JSON_COLUMNS and isinstance(value, str) else value
-        for name, value in row.items()
-    }
 
 
 def spreadsheet_cell(value: Any) -> str:

@@ -17,6 +17,7 @@ from profwatch_handlers import engine, store
 from profwatch_handlers.options import Options
 from profwatch_handlers.result_tables import RESULT_TABLES
 
+from ..errors import UsageError
 from ..text import storable
 from .answers import Answer, BadQuery, QueryTimedOut, distinct_names
 
@@ -50,6 +51,17 @@ def query_events(
             raise BadQuery(_explain(error)) from error
         finally:
             timer.cancel()
+
+
+def write_table(results: Sequence[store.Stored], name: str, output: Path, options: Options) -> None:
+    """All the rows of one table as one Parquet file."""
+    tables = [table for table in RESULT_TABLES if table.name == name]
+    if not tables:
+        names = ", ".join(table.name for table in RESULT_TABLES)
+        raise UsageError(f"There is no table {name}. Event data has {names}.")
+    with closing(engine.connect(output.parent, options)) as db:
+        store.attach(db, results, tables)
+        db.execute(f"COPY {name} TO {engine.literal(output)} ({engine.PARQUET})")
 
 
 def _check(db: engine.Database, query: str) -> None:

@@ -29,6 +29,8 @@ class Filter:
     kind: tuple[str, ...] = ()
     #: At or under this resolved path.
     path: Path | None = None
+    root: str | None = None
+    result: str | None = None
     host: str | None = None
     origin: str | None = None
     rank: int | None = None
@@ -47,12 +49,18 @@ class Filter:
 
 
 def find_profiles(
-    catalog: Catalog, wanted: Filter, *, before_id: int | None = None
+    catalog: Catalog,
+    wanted: Filter,
+    *,
+    before_id: int | None = None,
+    after_id: int | None = None,
+    newest_first: bool = True,
 ) -> Generator[Row, None, None]:
-    """Newest first, and lazily, so that a page costs the same however large the catalog is."""
-    conditions, parameters = _conditions(wanted, before_id)
+    """Lazily, so that a page costs the same however large the catalog is."""
+    conditions, parameters = _conditions(wanted, before_id, after_id)
+    order = "id DESC" if newest_first else "id"
     cursor = catalog.execute(
-        f"SELECT {_COLUMNS}, {_ARTIFACTS} FROM profiles p WHERE {conditions} ORDER BY id DESC",
+        f"SELECT {_COLUMNS}, {_ARTIFACTS} FROM profiles p WHERE {conditions} ORDER BY {order}",
         parameters,
     )
     names = [column[0] for column in cursor.description]
@@ -65,7 +73,9 @@ def find_profiles(
         cursor.close()  # an unfinished cursor keeps the writer's log from being emptied
 
 
-def _conditions(wanted: Filter, before_id: int | None) -> tuple[str, list[Any]]:
+def _conditions(
+    wanted: Filter, before_id: int | None, after_id: int | None
+) -> tuple[str, list[Any]]:
     parts: list[tuple[str, list[Any]]] = [("1", [])]
     # `+` keeps SQLite off the index on status, which would have it sort every match.
     for column, values in (("+status", wanted.status), ("kind", wanted.kind)):
@@ -80,6 +90,9 @@ def _conditions(wanted: Filter, before_id: int | None) -> tuple[str, list[Any]]:
         "modified_ns >= ?": wanted.since_ns,
         "modified_ns < ?": wanted.before_ns,
         "id < ?": before_id,
+        "id > ?": after_id,
+        "result = ?": wanted.result,
+        "root = ?": wanted.root and storable(wanted.root),
     }
     parts += [(sql, [value]) for sql, value in comparisons.items() if value is not None]
     if wanted.path:

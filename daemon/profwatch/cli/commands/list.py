@@ -11,8 +11,9 @@ import click
 
 from ...catalog import PUBLIC_COLUMNS, STATUSES, Row
 from ...queries.listing import Filter, find_profiles
+from ...queries.rows import decoded
 from ..options import DURATION, Context, Parsed, with_context, with_format
-from ..output import decoded, human_size, print_rows
+from ..output import human_size, print_rows
 
 _KINDS = ("torch_npu", "mindspore", "msprof", "msprof_op", "aicpu")
 _NUMBER = click.IntRange(0, 2**63 - 1)

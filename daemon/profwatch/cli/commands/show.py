@@ -8,9 +8,10 @@ import click
 
 from ...catalog import PUBLIC_COLUMNS, Row, resolve_target, timestamp
 from ...queries.details import profile_details
+from ...queries.rows import decoded
 from ...text import printable
 from ..options import Context, with_context, with_format
-from ..output import decoded, human_duration, human_size, print_rows
+from ..output import human_duration, human_size, print_rows
 
 _TOP = 10
 _STEP_TIMES = {
@@ -36,10 +37,7 @@ def command(context: Context, target: str, format: str) -> None:
         found = resolve_target(catalog, target)
         profiles = (profile_details(catalog, row) for row in found.profiles)
         if format == "json":
-            print_rows(
-                ({**decoded(p), "findings": list(map(decoded, p["findings"]))} for p in profiles),
-                format,
-            )
+            print_rows(map(decoded, profiles), format)
         elif format == "csv":
             print_rows(profiles, format, [*PUBLIC_COLUMNS, "timeline_path", "summary_path"])
         elif found.job:

@@ -1,0 +1,110 @@
+"""A catalog in a state directory. Each call opens it anew, so a client may be kept and shared."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..catalog import Catalog, Row, open_catalog, resolve_target, stored_results
+from ..errors import ProfwatchError, TimedOut, UsageError
+from ..queries import details
+from ..queries.catalog_sql import query_catalog
+from ..queries.jobs import list_jobs
+from ..queries.listing import Filter, find_profiles
+from ..queries.rows import decoded
+from ..settings import Settings
+from ..state import State
+
+
+class Local:
+    def __init__(self, settings: Settings, temporary: object = None) -> None:
+        self._settings = settings
+        # A temporary state directory must live as long as any profile that came from it.
+        self._temporary = temporary
+
+    def profiles(self, **filters: Any) -> Iterator[Row]:
+        given = {name: value for name, value in filters.items() if value is not None}
+        given |= {name: (given[name],) for name in ("status", "kind") if name in given}
+        if "path" in given:
+            given["path"] = Path(os.path.realpath(given["path"]))
+        wanted = Filter(job=given.pop("job_id", None), **given)
+        with self._open() as catalog:
+            return map(decoded, list(find_profiles(catalog, wanted, newest_first=False)))
+
+    def jobs(self) -> Iterator[Row]:
+        with self._open() as catalog:
+            return map(decoded, list_jobs(catalog))
+
+    def one(self, target: str) -> Row:
+        with self._open() as catalog:
+            found = resolve_target(catalog, target)
+            if found.job:
+                return decoded(details.job_details(catalog, found.job, limit=8))
+            return decoded(details.profile_details(catalog, found.profiles[0], limit=8))
+
+    def wait(self, path: str, count: int, timeout: float | None) -> list[int]:
+        limit = [] if timeout is None else ["--timeout", f"{timeout:f}"]
+        rows = self.command("wait", "--count", str(count), *limit, "--", path)
+        return [row["id"] for row in rows]
+
+    def rows(self, target: str, table: str) -> list[Row]:
+        read = details.job_table if target.startswith("job:") else details.profile_table
+        with self._open() as catalog:
+            return list(map(decoded, read(catalog, int(target.removeprefix("job:")), table)))
+
+    def sql(self, target: str | None, query: str) -> list[Row]:
+        with self._open() as catalog:
+            if target:
+                from ..queries.event_sql import query_events
+
+                results = stored_results(catalog, resolve_target(catalog, target))
+                running = query_events(results, query, self._settings.options())
+            else:
+                running = query_catalog(catalog, query)
+            with running as answer:
+                return list(answer.records())
+
+    def report(self, target: str) -> Row:
+        from ..queries.reports import report_model
+
+        with self._open() as catalog:
+            return report_model(catalog, resolve_target(catalog, target))
+
+    def write_parquet(self, target: str, table: str, output: Path) -> None:
+        from ..queries.event_sql import write_table
+
+        with self._open() as catalog:
+            results = stored_results(catalog, resolve_target(catalog, target))
+        write_table(results, table, output, self._settings.options())
+
+    def write_timeline(self, target: str, output: Path, cut: dict[str, str]) -> None:
+        from ..queries.timelines import parse_cut, write_target_timeline
+
+        with self._open() as catalog:
+            found = resolve_target(catalog, target)
+            write_target_timeline(
+                catalog, found, output, parse_cut(**cut), self._settings.options()
+            )
+
+    def command(self, name: str, *arguments: str) -> list[Row]:
+        """In a process of its own, so that the caller's signals, logging and memory stay as they are.
+
+        A profile that has failed is a row like any other, not an error.
+        """
+        config = ["--config", str(self._settings.file)] if self._settings.file else []
+        options = ["--state", str(self._settings.state_dir), *config, "--json"]
+        command = [sys.executable, "-P", "-m", "profwatch", name, *options, *arguments]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if done.returncode in (0, 1) and done.stdout:
+            rows: list[Row] = json.loads(done.stdout)
+            return rows
+        kind = {2: UsageError, 3: TimedOut}.get(done.returncode, ProfwatchError)
+        raise kind(done.stderr.decode(errors="replace").rpartition("profwatch: ")[2].strip())
+
+    def _open(self) -> Catalog:
+        return open_catalog(State(self._settings.state_dir))

@@ -1,0 +1,23 @@
+"""Catalog rows as programs want them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+#: The catalog's columns that hold JSON as text.
+JSON_COLUMNS = ("labels", "metadata", "evidence", "missing_ranks", "ranks", "skipped")
+
+
+def decoded(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row with its JSON columns as objects, and likewise the rows of tables nested in it."""
+    return {name: _decode(name, value) for name, value in row.items()}
+
+
+def _decode(name: str, value: Any) -> Any:
+    if name in JSON_COLUMNS and isinstance(value, str):
+        return json.loads(value)
+    if isinstance(value, list):
+        return [decoded(item) if isinstance(item, dict) else item for item in value]
+    return value
