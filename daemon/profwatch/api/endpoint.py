@@ -1,4 +1,4 @@
-"""An endpoint is declared once; its route, its checks and its OpenAPI entry all follow from that."""
+"""An endpoint is declared once; its route, its checks and its OpenAPI entry follow from that."""
 
 from __future__ import annotations
 

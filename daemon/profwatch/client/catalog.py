@@ -101,7 +101,7 @@ def connect(
 def analyse(path: Place, *, state: Place | None = None, config: Place | None = None) -> Catalog:
     """Parse the profiles at or under a path now, with no daemon.
 
-    Without `state`, the results last until the catalog is closed, or else as long as they are in use.
+    Without `state`, the results are removed when the catalog is closed or no longer in use.
     """
     temporary = None if state else tempfile.TemporaryDirectory(prefix="profwatch-")
     backend = _local(temporary.name if temporary else state, config, temporary)

@@ -92,7 +92,7 @@ class Local:
             )
 
     def command(self, name: str, *arguments: str) -> list[Row]:
-        """In a process of its own, so that the caller's signals, logging and memory stay as they are.
+        """In a process of its own, which leaves the caller's signals, logging and memory alone.
 
         A profile that has failed is a row like any other, not an error.
         """

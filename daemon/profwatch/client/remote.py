@@ -98,7 +98,9 @@ class Remote:
             self._request(f"{_path(target)}/timeline?{query}") as response,
             output.open("wb") as file,
         ):
-            shutil.copyfileobj(response if output.suffix == ".gz" else gzip.open(response), file)
+            shutil.copyfileobj(
+                response if output.suffix == ".gz" else gzip.GzipFile(fileobj=response), file
+            )
 
     def _object(self, path: str, body: Row | None = None) -> Row:
         with self._request(path, body) as response:

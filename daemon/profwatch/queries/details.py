@@ -48,7 +48,8 @@ def job_table(
     catalog: Catalog, job_id: int, table: str, limit: int = -1, offset: int = 0
 ) -> list[Row]:
     shared = table in ("findings", "artifacts")
-    query = f"SELECT * FROM {'' if shared else 'job_'}{table} WHERE job_id = ? ORDER BY {JOB_TABLES[table]}"
+    name = table if shared else f"job_{table}"
+    query = f"SELECT * FROM {name} WHERE job_id = ? ORDER BY {JOB_TABLES[table]}"
     return _rows(catalog, query, [job_id, limit, offset], ("job_id", "profile_id" * shared))
 
 
