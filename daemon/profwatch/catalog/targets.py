@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -129,7 +130,11 @@ def stored(catalog: Catalog, profile: Row) -> Stored:
 def stored_results(catalog: Catalog, target: Target) -> list[Stored]:
     """A job's ranks that have no usable result are left out."""
     usable = [row for row in target.profiles if row["result"] in ("done", "partial")]
-    return [stored(catalog, row) for row in usable or target.profiles[:1]]
+    results = [stored(catalog, row) for row in usable or target.profiles[:1]]
+    ranks = dict(json.loads((target.job or {}).get("members") or "[]"))
+    for result in results:  # `jobs.pattern` gives ranks to profiles that record none
+        result.manifest.rank = ranks.get(result.profile_id, result.manifest.rank)
+    return results
 
 
 def _at(catalog: Catalog, path: Path) -> Row | None:

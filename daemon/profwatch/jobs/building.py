@@ -53,12 +53,9 @@ class Builds:
             task = Task(
                 "profwatch.jobs.tasks:analyse", (about, self._sources(job), staged, options)
             )
-        elif options.timeline_size:
+        else:
             ranks = self._catalog.rows("SELECT * FROM job_ranks WHERE job_id = ?", [job["id"]])
             task = Task("profwatch.jobs.tasks:draw", (self._sources(job), ranks, staged, options))
-        else:
-            self._end(job, staged, [])
-            return
         work = service.submit(task, functools.partial(self._returned, job, staged))
         self.running[job["id"]] = job["digest"], work
 

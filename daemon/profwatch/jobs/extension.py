@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..catalog.commit import Committed
     from ..service.core import Service
 
-#: The ranks of a renamed directory are seen one by one. Regrouping between them would split the job.
+#: A renamed directory's ranks are seen one by one. Regrouping between them would split the job.
 _AFTER_A_MOVE = 2.0
 #: Regrouping rests for this many times as long as it took, so that a burst does not repeat it.
 _REST = 3
@@ -140,7 +140,10 @@ class Jobs(Extension):
         self._offset = self._offset + len(jobs) if len(jobs) == _MOST_LOOKED_AT else 0
 
     def _collecting(self, limit: str) -> Iterator[Row]:
-        query = f"SELECT id FROM jobs WHERE status = 'collecting' ORDER BY started_ns DESC {limit}"
+        query = (
+            "SELECT id FROM jobs WHERE status = 'collecting' AND digest IS NOT NULL "
+            f"ORDER BY started_ns DESC {limit}"
+        )
         for (job_id,) in self._catalog.execute(query).fetchall():
             yield from self._catalog.rows("SELECT * FROM jobs WHERE id = ?", [job_id])
 

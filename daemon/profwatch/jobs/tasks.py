@@ -29,7 +29,7 @@ def analyse(about: Row, sources: Sequence[Source], staged: Path, options: Option
     ranks = [source.rank for source in sources]
     analysis = analyse_job(members, staged, options, ranks)
     tables = analysis.rows | {
-        "findings": getattr(findings, "diagnose_job", lambda *_: [])(members, analysis, ranks),
+        "findings": findings.diagnose_job(members, analysis, ranks),
         "job_problems": [vars(problem) for problem in analysis.problems],
     }
     facts = {"world_size": analysis.world_size, "missing_ranks": analysis.missing_ranks}
