@@ -1,0 +1,41 @@
+"""Operators are compiled as they are called, which changing shapes make worse."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ..profile import ProfileFacts
+from ..rule import Finding, Rule
+from ..wording import duration
+
+
+def _profile(profile: ProfileFacts) -> Iterator[Finding]:
+    calls = profile.calls("aclopCompile")
+    if not calls:
+        return
+    step, idle = profile.step, profile.idleness
+    count, total = sum(c["count"] or 0 for c in calls), sum(c["total_ns"] for c in calls)
+    lost = idle.compile_ns if idle.traced else min(total // max(step.steps, 1), step.idle_ns)
+    states: Counter[str | None] = Counter()
+    for kernel in profile.kernels:
+        states[kernel["op_state"]] += kernel["count"]
+    stated = states["dynamic"] + states["static"]
+    dynamic = round(states["dynamic"] / stated, 4) if stated else None
+    message = (
+        f"The device is idle for {duration(lost)} a step in {count:,} calls that compile an "
+        "operator at run time."
+    )
+    if dynamic == 1:
+        message += " Every kernel has a dynamic shape."
+    evidence = {"calls": count, "total_ns": total, "dynamic_share": dynamic}
+    yield Finding(message, lost, evidence, profile.rank)
+
+
+RULE = Rule(
+    "compilation",
+    "Run-time compilation",
+    "Call torch_npu.npu.set_compile_mode(jit_compile=False), set "
+    "torch_npu.npu.config.allow_internal_format = False, and pad inputs to few shapes.",
+    _profile,
+)

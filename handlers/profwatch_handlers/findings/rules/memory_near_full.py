@@ -1,0 +1,45 @@
+"""The peak of memory is close to a device's capacity."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..profile import ProfileFacts
+from ..rule import Finding, Rule
+from ..wording import percent
+
+#: Profiles do not state the capacity, so these are the sizes in which training devices are made.
+_CAPACITIES_GIB = (32, 64, 96, 128)
+_NEAR = 0.9
+
+
+def _profile(profile: ProfileFacts) -> Iterator[Finding]:
+    peaks = [
+        (max(row["peak_reserved_bytes"] or 0, row["peak_allocated_bytes"] or 0), n, row)
+        for n, row in enumerate(profile.rows("memory_stats"))
+        if row["level"] == "process" and row["device"] != -1
+    ]
+    if not peaks:
+        return
+    peak, _, row = max(peaks)
+    for gib in _CAPACITIES_GIB:
+        if _NEAR <= (share := peak / (gib << 30)) <= 1:
+            message = (
+                f"Memory peaks at {peak / 2**30:.1f} GiB. If the device has {gib} GiB, that is "
+                f"{percent(share)} of it, and a larger batch or input may not fit."
+            )
+            evidence = {
+                "device": row["device"],
+                "component": row["component"],
+                "peak_bytes": peak,
+                "assumed_capacity_bytes": gib << 30,
+            }
+            yield Finding(message, None, evidence, profile.rank, severity="medium")
+
+
+RULE = Rule(
+    "memory_near_full",
+    "Memory near its limit",
+    "Recompute activations, shard the optimizer's state, or lower the micro-batch size.",
+    _profile,
+)

@@ -1,0 +1,48 @@
+"""One pipeline stage has more to compute, and the others wait for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..job import JobFacts
+from ..rule import MEDIUM, Finding, Rule
+from ..wording import duration, names, numbered
+
+
+def _job(job: JobFacts) -> Iterator[Finding]:
+    gap = job.stage_gap
+    if gap is None or gap.is_slowness:
+        return
+    # With ranks missing, there may be stages beyond those that were seen.
+    highest = max(job.missing_ranks, default=-1) < max(gap.ranks)
+    name = f"Pipeline stage {gap.stage}"
+    if gap.stage == 0 or (gap.stage == max(gap.computing) and highest):
+        name = f"The {'last' if gap.stage else 'first'} pipeline stage"
+    message = (
+        f"{name} ({numbered('rank', gap.ranks)}) computes {duration(gap.gap_ns)} a step longer "
+        f"than stage {gap.other_stage}."
+    )
+    types = names(kernel["op_type"] for kernel in gap.kernels)
+    if marked := gap.dimension:
+        extra = duration(marked["time_ns"] - marked["other_stage_ns"])
+        message += f" Kernels with {marked['size']} in their input shapes explain {extra}: {types}."
+    elif types:
+        message += f" Most of it is in {types}."
+    evidence = {
+        "ranks": gap.ranks,
+        "stage": gap.stage,
+        "stages": [{"stage": stage, "computing_ns": ns} for stage, ns in gap.computing.items()],
+        "kernels": gap.kernels,
+        "dimensions": [marked] if marked else [],
+    }
+    yield Finding(message, gap.gap_ns, evidence, gap.ranks[0])
+
+
+RULE = Rule(
+    "pipeline_imbalance",
+    "Pipeline imbalance",
+    "Move layers from this stage to the others. If it holds the output layer, split the vocabulary "
+    "or fuse the loss.",
+    job=_job,
+    floor=MEDIUM,
+)

@@ -1,0 +1,46 @@
+"""SDMA transfers whose size is no multiple of 512 bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..profile import ProfileFacts
+from ..rule import Finding, Rule
+from ..wording import duration
+from .slow_link import NOMINAL
+
+_TRANSFERS = """
+    SELECT transport, aligned, sum(count) AS count, sum(size_bytes * count) AS bytes,
+           sum(transit_ns) AS transit_ns, max((transit_ns, size_bytes))[2] AS example_bytes
+    FROM comm_transfers WHERE transport <> 'RDMA' AND size_bytes > 512 AND transit_ns > 0
+    GROUP BY ALL ORDER BY transit_ns DESC, transport, aligned
+"""
+
+
+def _profile(profile: ProfileFacts) -> Iterator[Finding]:
+    rows = profile.query(_TRANSFERS) if profile.exposed("comm_transfers") else []
+    unaligned = [row for row in rows if not row["aligned"]]
+    if not unaligned:
+        return
+    usual = NOMINAL | {r["transport"]: r["bytes"] / r["transit_ns"] for r in rows if r["aligned"]}
+    extra = sum(
+        max(row["transit_ns"] - row["bytes"] / usual.get(row["transport"], usual["SDMA"]), 0)
+        for row in unaligned
+    )
+    # Planes transfer side by side, so the extra time counts as its part of all transfer time.
+    total = max(profile.communication("transit_ns"), 1)
+    lost = int(profile.step.each(extra) * min(profile.transferring_ns / total, 1))
+    count = sum(row["count"] for row in unaligned)
+    message = (
+        f"{count:,} transfers are no multiple of 512 bytes, such as "
+        f"{unaligned[0]['example_bytes']:,} bytes, and run slower by {duration(lost)} a step."
+    )
+    yield Finding(message, lost, {"transfers": rows}, profile.rank)
+
+
+RULE = Rule(
+    "unaligned_transfers",
+    "Unaligned transfers",
+    "Pad communicated tensors or buckets so that each rank's part is a multiple of 512 bytes.",
+    _profile,
+)

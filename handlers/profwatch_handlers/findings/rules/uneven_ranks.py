@@ -1,0 +1,41 @@
+"""A rank whose totals stand out, where no collective shows that others wait for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..job import JobFacts
+from ..rule import Finding, Rule
+from ..wording import duration
+
+
+def _job(job: JobFacts) -> Iterator[Finding]:
+    named = job.blamed("slow_rank")
+    for stage, ranks in job.working.items():
+        usual = job.usual[stage]
+        for rank in ranks:
+            longer = rank.step.own_ns - usual.own_ns
+            computing = rank.step.computing_ns - usual.computing_ns
+            # Where collectives can be compared, they have shown that its idling holds nobody up.
+            lost = computing if rank.matched else max(longer, computing)
+            if rank.number in named or lost <= 0:
+                continue
+            what = "computes" if 2 * computing >= lost else "is idle"
+            message = f"Rank {rank.number} {what} {duration(lost)} a step longer than its peers."
+            evidence = {
+                "host": rank.stored.manifest.host,
+                "computing_ns": rank.step.computing_ns,
+                "usual_computing_ns": usual.computing_ns,
+                "idle_ns": rank.step.idle_ns,
+                "usual_idle_ns": usual.own_ns - usual.computing_ns,
+            }
+            yield Finding(message, lost, evidence, rank.number)
+
+
+RULE = Rule(
+    "uneven_ranks",
+    "Uneven ranks",
+    "Run `profwatch compare` on this rank and another, and even out the batches or experts.",
+    job=_job,
+    floor=0.05,
+)
