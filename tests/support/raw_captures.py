@@ -2,11 +2,14 @@
 
 import csv
 import json
+import math
 import re
 import shutil
 import sqlite3
 from decimal import Decimal
 
+from profwatch_handlers.readers.text.headers import column_name
+from profwatch_handlers.synthetic.raw import Expected
 from support.needs import corpus, corpus_copy
 
 _PARSER_OUTPUT = (
@@ -38,7 +41,9 @@ def table(profile, pattern):
     for path in sorted(profile.rglob(pattern)):
         with path.open(newline="") as file:
             rows += csv.DictReader(file)
-    return [{k: None if v.strip() in ("N/A", "") else v.strip() for k, v in r.items()} for r in rows]
+    return [
+        {k: None if v.strip() in ("N/A", "") else v.strip() for k, v in r.items()} for r in rows
+    ]
 
 
 def trace(profile):
@@ -55,3 +60,100 @@ def dicts(parsed, query):
     cursor = parsed.db.execute(query)
     names = [column[0] for column in cursor.description]
     return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
+_COLUMNS = {
+    "device_id": "device",
+    "op_name": "name",
+    "type": "op_type",
+    "task_type": "core",
+    "accelerator_core": "core",
+    "block_num": "block_dim",
+    "mix_block_num": "mix_block_dim",
+    "input_data_types": "input_dtypes",
+    "output_data_types": "output_dtypes",
+    "hf32_eligible": "hf32",
+    "task_start_time_us": "start_ns",
+    "start_time_us": "start_ns",
+    "task_duration_us": "dur_ns",
+    "duration_us": "dur_ns",
+    "task_wait_time_us": "wait_ns",
+    "wait_time_us": "wait_ns",
+}
+_WORDS = {"YES": "True", "NO": "False", "4294967295": None}
+
+
+def kernel_differences(parsed, rows, *, start_ns=1, time_us=0.0005):
+    """Each cell of the vendor's kernel table that ours does not match, to its printed precision."""
+    rows = [{_COLUMNS.get(column_name(k), column_name(k)): v for k, v in r.items()} for r in rows]
+    rows.sort(key=lambda row: (int(row["device"]), ns(row["start_ns"])))
+    ours = dicts(parsed, "FROM kernels ORDER BY device, start_ns")
+    assert len(ours) == len(rows)
+    # The vendor takes wait times from starts that have passed through a float of microseconds.
+    allowed_ns = {"start_ns": start_ns, "dur_ns": 1, "wait_ns": 300}
+
+    def agree(column, text, value):
+        if text is None or value is None:
+            return _WORDS.get(text, text) is value
+        if column in allowed_ns:
+            return abs(ns(text) - value) <= allowed_ns[column]
+        if isinstance(value, float):
+            return abs(float(text) - value) <= (time_us if column[-3:] == "_us" else 0.0005) + 1e-9
+        return _WORDS.get(text, text.strip('"').replace("FORMAT_", "")) == str(value)
+
+    return [
+        (row["name"], column, text, mine.get(column))
+        for mine, row in zip(ours, rows, strict=True)
+        for column, text in row.items()
+        if not agree(column, text, mine.get(column))
+    ]
+
+
+def api_differences(parsed, rows, without=None):
+    stats = [row for row in parsed.manifest.rows["api_stats"] if row["level"] != without]
+    ours = {(row["level"], row["name"]): row for row in stats}
+    theirs = {(row["Level"], row["API Name"]): row for row in rows}
+    assert set(ours) == set(theirs)
+    return [
+        (key, row, ours[key])
+        for key, row in theirs.items()
+        if ours[key]["count"] != int(row["Count"])
+        # Each of our durations is a whole number of nanoseconds.
+        or abs(ours[key]["total_ns"] - ns(row["Time(us)"])) > ours[key]["count"]
+        or abs(ours[key]["min_ns"] - ns(row["Min(us)"])) > 1
+        or abs(ours[key]["max_ns"] - ns(row["Max(us)"])) > 1
+        or not math.isclose(
+            ours[key]["variance_us2"], float(row["Variance"]), rel_tol=1e-3, abs_tol=2e-3
+        )
+    ]
+
+
+def slices_of(parsed, process):
+    """Our slices in the processes of one name, by device and time."""
+    rows = dicts(
+        parsed,
+        f"""SELECT p.device, e.name, tid, ts_ns, dur_ns, args
+            FROM events e JOIN processes p USING (pid)
+            WHERE p.name = '{process}' AND ph = 'X' ORDER BY 1, ts_ns, tid::BIGINT, dur_ns""",
+    )
+    return [{**row, "args": json.loads(row["args"] or "{}")} for row in rows]
+
+
+def vendor_slices(events, process):
+    pids = {
+        e["pid"] for e in events if e["name"] == "process_name" and e["args"]["name"] == process
+    }
+    rows = [
+        {**e, "tid": str(e["tid"]), "ts_ns": ns(e["ts"]), "dur_ns": ns(e["dur"])}
+        for e in events
+        if e["pid"] in pids and e["ph"] == "X"
+    ]
+    return sorted(rows, key=lambda e: (e["pid"] % 32, e["ts_ns"], int(e["tid"]), e["dur_ns"]))
+
+
+def kernel_list(parsed, where="model_id IS NULL AND core IS DISTINCT FROM 'COMMUNICATION'"):
+    """In the form of the generator's `expected_kernels`."""
+    rows = parsed.rows(
+        f"SELECT name, start_ns, dur_ns FROM kernels WHERE {where} ORDER BY start_ns"
+    )
+    return Expected(*([row[n] for row in rows] for n in range(3)))

@@ -6,12 +6,15 @@ import json
 
 import numpy as np
 
+from ...problems import Code
 from ...tables import EVENTS
 from . import tracks
 from .assembly import Assembly, name_sql
 from .columns import Columns, Rows, length, take, windows
 from .output import texts
 from .streams.api_event import ACL, COMMUNICATION, MODEL, NODE, RUNTIME
+
+EARLIER_CALLS = Code("earlier_calls", "info", "Calls from before collection began are not shown.")
 
 #: A level's name in `args`, and before the `@`.
 _LEVELS = {
@@ -41,7 +44,8 @@ _ACL_MODES = {
 _PAIRED = """
     SELECT level, type, thread, time, "end", item, connection FROM (
         SELECT * REPLACE (lead(time) OVER same AS "end"), row_number() OVER same AS number
-        FROM call_edges WINDOW same AS (PARTITION BY level, type, thread, item, request ORDER BY time)
+        FROM call_edges
+        WINDOW same AS (PARTITION BY level, type, thread, item, request ORDER BY time)
     ) WHERE number % 2 = 1 AND "end" IS NOT NULL ORDER BY time
 """
 
@@ -57,19 +61,23 @@ def join_edges(work: Assembly) -> None:
 
 def write_calls(work: Assembly) -> None:
     calls: Rows = work.host["calls"]
-    for first, last in windows(calls):
-        _write(work, calls.between(first, last))
+    shown = sum(_write(work, calls.between(first, last)) for first, last in windows(calls))
+    if shown < len(calls):
+        message = (
+            f"{len(calls) - shown:,} calls were made before collection began. They name the tasks "
+            "of graphs, but are not in the timeline. Nothing needs doing."
+        )
+        work.problems.append(EARLIER_CALLS(message, work.host.side.folder))
 
 
-def _write(work: Assembly, calls: Columns) -> None:
+def _write(work: Assembly, calls: Columns) -> int:
     side = work.host.side
     calls["ts_ns"] = side.clock.ns(calls["time"])
     calls["dur_ns"] = side.clock.duration(calls["time"], calls["end"])
     if side.clock.anchor and side.begin_ns:
-        # Calls that built a graph before the capture are there to name its tasks, not to be shown.
         calls = take(calls, calls["ts_ns"] >= side.begin_ns)
     if not length(calls):
-        return
+        return 0
     pid = work.tracks.process(tracks.CANN)
     work.tracks.threads(pid, "Thread", calls["thread"])
     keys, calls["kind"] = np.unique(
@@ -87,6 +95,7 @@ def _write(work: Assembly, calls: Columns) -> None:
     """
     kinds = {"kind": np.arange(len(keys)), "name": texts(names), "details": texts(details)}
     work.out.write(EVENTS, query, calls=calls, kinds=kinds)
+    return length(calls)
 
 
 def _describe(work: Assembly, level: int, number: int) -> tuple[str, str]:

@@ -25,7 +25,7 @@ class Clock:
     def plausible(self) -> tuple[int, int]:
         """The ticks that a genuine record can hold. Within them no sum overflows."""
         if self.anchor is None:
-            return 1, int(2**61 / max(self.ns_per_tick, 1))
+            return 1, int(2**61 / max(self.ns_per_tick, Fraction(1)))
         reach = int(_REACH_NS / self.ns_per_tick)
         return max(1, self.anchor[0] - reach), self.anchor[0] + reach
 

@@ -39,6 +39,18 @@ def stack(batches: Sequence[Columns]) -> Columns:
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
+def gathered(batches: Iterable[Columns]) -> Iterator[Columns]:
+    """Small batches joined into ones of about a window's rows."""
+    held: list[Columns] = []
+    for batch in batches:
+        held.append(batch)
+        if sum(map(length, held)) >= WINDOW_ROWS:
+            yield stack(held)
+            held = []
+    if held:
+        yield stack(held)
+
+
 def pick(column: Array, rows: Array, default: int) -> Array:
     """`column[rows]`, with the default where a row is -1."""
     return np.append(column, np.array(default, column.dtype))[rows]

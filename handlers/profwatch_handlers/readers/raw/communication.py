@@ -29,10 +29,7 @@ _DATA_TYPES = _listed(
 _LINKS = _listed("ON_CHIP HCCS PCIE ROCE SIO HCCS_SW STANDARD_ROCE UB UBoE")
 _TRANSPORTS = _listed("SDMA RDMA LOCAL UB ROCE")
 _RDMA = _listed("RDMA_SEND_NOTIFY RDMA_SEND_PAYLOAD")
-_PHASES = {
-    n: name
-    for n, name in enumerate(["MESH", "RING", "NB", "HD", "NHR", "PIPELINE", "PAIRWISE", "STAR"], 1)
-}
+_PHASES = dict(enumerate(("MESH", "RING", "NB", "HD", "NHR", "PIPELINE", "PAIRWISE", "STAR"), 1))
 _MOST_PLANES = 4096
 _KEPT = [
     "slot",
@@ -64,7 +61,8 @@ _STEPS = f"""
 _OPERATORS = f"""
     CREATE OR REPLACE TABLE operators AS
     WITH spans AS (
-        SELECT collective, turn, min(time) FILTER (master) AS time, max("end") FILTER (master) AS "end",
+        SELECT collective, turn, min(time) FILTER (master) AS time,
+               max("end") FILTER (master) AS "end",
                max(its_group) AS its_group, max(rank_size) AS rank_size, max(plane) AS planes,
                min(model) AS model, min(thread) AS thread, min(call_ns) AS call_ns,
                min(ordinal) AS ordinal
@@ -76,7 +74,8 @@ _OPERATORS = f"""
     SELECT k.* EXCLUDE (name, op_type), row_number() OVER (ORDER BY time, collective) AS number,
            concat_ws('_', {name_sql("n", "k.name")},
                      CASE comm_group WHEN 0 THEN 'N/A' ELSE right(comm_group::VARCHAR, 3) END,
-                     dense_rank() OVER (PARTITION BY comm_group ORDER BY launched) - 1, turn) AS name,
+                     dense_rank() OVER (PARTITION BY comm_group ORDER BY launched) - 1,
+                     turn) AS name,
            {name_sql("t", "nullif(k.op_type, 0)")} AS op_type
     FROM known k LEFT JOIN names n ON n.hash = k.name LEFT JOIN names t ON t.hash = k.op_type
     ORDER BY number
@@ -97,8 +96,9 @@ class Communication:
 
     def write_kernels(self, spans: Columns, waits: Array) -> None:
         query = f"""
-            SELECT {self._side.device} AS device, name, op_type, 'COMMUNICATION' AS core, 'npu' AS side,
-                   nullif(start_ns, -1) AS start_ns, dur_ns, nullif(wait_ns, -1) AS wait_ns,
+            SELECT {self._side.device} AS device, name, op_type, 'COMMUNICATION' AS core,
+                   'npu' AS side, nullif(start_ns, -1) AS start_ns, dur_ns,
+                   nullif(wait_ns, -1) AS wait_ns,
                    nullif(model, {NONE}) AS model_id, 0 AS block_dim
             FROM spans JOIN operators USING (number)
         """
@@ -176,8 +176,10 @@ class Communication:
                   FROM operators GROUP BY ALL)
         """)
         query = f"""
-            SELECT DISTINCT tid, plane, CASE WHEN comm_group <> 0 THEN {name_sql("n", "comm_group")} END AS name
-            FROM steps JOIN (SELECT collective, turn, comm_group FROM operators) USING (collective, turn)
+            SELECT DISTINCT tid, plane,
+                   CASE WHEN comm_group <> 0 THEN {name_sql("n", "comm_group")} END AS name
+            FROM steps
+            JOIN (SELECT collective, turn, comm_group FROM operators) USING (collective, turn)
             JOIN lanes USING (comm_group) LEFT JOIN names n ON n.hash = comm_group
             ORDER BY ALL LIMIT 100000
         """

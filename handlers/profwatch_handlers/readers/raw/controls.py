@@ -78,6 +78,7 @@ class Controls:
         self._reading = reading
         self._prefix = f"{reading.source.scope}/" if reading.source.scope else ""
         self._files = {file.path: file for file in reading.source.context}
+        self._closed: dict[str, int | None] = {}
         self.problems: list[Problem] = []
         self.names = list(
             dict.fromkeys(
@@ -88,9 +89,11 @@ class Controls:
 
     def closed_size(self, file: FileInfo) -> int | None:
         """The size in the slice's `.done`; None while there is none."""
-        done = self._files.get(f"{file.path}.done")
-        size = done and re.search(r"filesize:\s*([0-9]{1,18})", self._text(done))
-        return int(size[1]) if size else None
+        if file.path not in self._closed:
+            done = self._text(self._files.get(f"{file.path}.done"))
+            size = re.search(r"filesize:\s*([0-9]{1,18})", done)
+            self._closed[file.path] = int(size[1]) if size else None
+        return self._closed[file.path]
 
     def side(self, name: str) -> Side:
         """Raises BadInput unless the chip is one whose records we know."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .assembly import Assembly
-from .columns import Array, Columns, length, take
+from .columns import Array, Columns, gathered, length, take
 from .device_tasks import DeviceTasks
 from .metrics import Metrics, share
 from .spans import Spans
@@ -19,7 +19,8 @@ _SLACK_NS = 100_000
 _TIMED = f"""
     SELECT ids, "end" AS time, {", ".join(COUNTS)}, true AS cube
     FROM (SELECT *, row_number() OVER (PARTITION BY ids ORDER BY ordinal) AS turn FROM untimed)
-    JOIN (SELECT ids, "end", row_number() OVER (PARTITION BY ids ORDER BY time) AS turn FROM core_runs)
+    JOIN (SELECT ids, "end", row_number() OVER (PARTITION BY ids ORDER BY time) AS turn
+          FROM core_runs)
     USING (ids, turn) ORDER BY time
 """
 _ON_A_CORE = 'SELECT ids, time, "end" FROM batch WHERE kind IN (0, 2)'
@@ -45,15 +46,14 @@ class Counters:
 
     def columns(self, kernels: Columns) -> Columns:
         """Floats, where NaN is unknown."""
-        if not length(kernels) or not (self._folder["counters"] or self._folder["aicpu"]):
+        if not (self._folder["counters"] or self._folder["aicpu"]):
             return {}
         runs = Spans(self._tasks.keys(kernels), kernels["time"], kernels["end"] + self._slack)
         return self._cores(kernels, runs) | self._aicpu(kernels, runs)
 
     def _owned(self, table: str, kernels: Columns, runs: Spans) -> Iterator[Columns]:
-        for batch in self._folder[table].scan(
-            kernels["time"][0], kernels["end"].max() + self._slack
-        ):
+        last = kernels["end"].max() + self._slack
+        for batch in gathered(self._folder[table].scan(kernels["time"][0], last)):
             # A stamp on the very tick of the next replay's start still belongs to this one.
             times = batch["time"] - (table != "aicpu")
             keys = self._tasks.keys(batch)
@@ -66,24 +66,27 @@ class Counters:
         if not self._folder["counters"]:
             return {}
         count = length(kernels)
-        own, other = np.full((len(COUNTS), count), np.nan), np.zeros((len(COUNTS), count))
+        own = {name: np.full(count, np.nan) for name in COUNTS}
         cube = np.ones(count, bool)
         for rows in self._owned("counters", kernels, runs):
-            own[:, rows["kernel"]] = [rows[name] for name in COUNTS]
             cube[rows["kernel"]] = rows["cube"]
+            for name in COUNTS:
+                own[name][rows["kernel"]] = rows[name]
         blocks = kernels["blocks"] & 0xFFFF
         other_blocks = blocks * (kernels["blocks"] >> 16)
+        other = {name: own[name] * 0 for name in COUNTS}  # unknown where the kernel's own are
         for rows in self._owned("block_counters", kernels, runs) if other_blocks.any() else ():
+            counted = other_blocks[rows["kernel"]] > 0
             if self._side.sample.get("taskBlock") == "on":  # then both kinds of core report
-                rows = take(rows, rows["cube"] != cube[rows["kernel"]])
-            other += [np.bincount(rows["kernel"], rows[name], count) for name in COUNTS]
-        other = other * (other_blocks > 0) + own[0] * 0  # unknown where the kernel's own are
+                counted &= rows["cube"] != cube[rows["kernel"]]
+            for name in COUNTS:
+                np.add.at(other[name], rows["kernel"][counted], rows[name][counted].astype(float))
 
         columns: Columns = {}
         mhz = self._frequency(kernels["end"])
         for prefix, metrics in self._metrics.items():
             leads = cube == (prefix == "aic_") if prefix else np.ones(count, bool)
-            counts = dict(zip(COUNTS, np.where(leads, own, other), strict=True))
+            counts = {name: np.where(leads, own[name], other[name]) for name in COUNTS}
             cores = self._side.hardware("aiv_num" if prefix == "aiv_" else "ai_core_num")
             time = _core_time(counts["cycles"], np.where(leads, blocks, other_blocks), cores, mhz)
             if (

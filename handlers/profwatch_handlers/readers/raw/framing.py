@@ -88,12 +88,13 @@ class Fixed:
         ends = _run_ends(starts, size)
         # A mark can occur by chance, so a lone one counts only in step with what came before.
         chained = ends - starts > size
+        begun = _begun(data, magic, size)
         runs: list[Array] = [starts[:0]]
         holes = []
         used = index = 0
         while index < len(starts):
             start, end = int(starts[index]), int(ends[index])
-            if not chained[index] and (start - used) % size and end != len(data):
+            if not (chained[index] or (start - used) % size == 0 or end in begun):
                 index += 1
                 continue
             inside = slice(*np.searchsorted(starts, [end - size + 1, end]))
@@ -106,17 +107,26 @@ class Fixed:
             index = max(index + 1, int(np.searchsorted(starts, end)))
         # What may still become a record is left for the next buffer.
         if len(data) - used >= size:
-            tail = len(data) - size + 1
-            begun = tail + magic_places(data[tail:], magic, magic[0] + 2)
             in_step = len(data) - (len(data) - used) % size
-            stop = in_step if in_step in begun or not len(begun) else int(begun[0])
+            marked = [at for at in begun if at + magic[0] < len(data)]
+            stop = marked[0] if marked and in_step not in marked else in_step
             holes.append((used, stop))
             used = stop
         offsets = np.concatenate(runs)
         records = np.lib.stride_tricks.sliding_window_view(data, size)[offsets]
         only_blanks = not any(data[first:after].any() for first, after in holes)
-        fits = only_blanks or any(len(run) > 1 for run in runs)
+        fits = (only_blanks and len(offsets) < 3) or any(len(run) > 1 for run in runs)
         return Cut(records.view(self.dtype).reshape(-1), offsets, used, holes, fits)
+
+
+def _begun(data: Array, magic: tuple[int, int], size: int) -> list[int]:
+    """The offsets near the end at which a record may begin, as far as the bytes go."""
+    mark = magic[1].to_bytes(2, "little")
+    return [
+        at
+        for at in range(max(0, len(data) - size + 1), len(data) + 1)
+        if mark.startswith(data[at + magic[0] : at + magic[0] + 2].tobytes())
+    ]
 
 
 def _run_ends(starts: Array, size: int) -> Array:

@@ -39,7 +39,7 @@ class Graphs:
             batch | {"key": stream_key(batch) << 16 | batch["task"] & 0xFFFF} for batch in table
         )
         nodes = table.joined(take(batch, np.isin(batch["key"], keys)) for batch in batches)
-        # A stream's number is used again by later graphs; a node is reported as or after it is sent.
+        # Later graphs use a stream's number again. A node is reported once it has been sent.
         found = Spans(nodes["key"], -nodes["time"]).find(keys, -rows["time"][at], or_first=True)
         nodes["signature"] = signatures(
             self._work, np.arange(length(nodes)), nodes["kind"], length(nodes)

@@ -94,7 +94,7 @@ def sent_tasks(work: Assembly) -> dict[int, SentTasks]:
         lap = laps.at(stream_key(rows), rows["time"])
         rows["slot"] = slot(rows["stream"], lap, rows["task"], rows["context"])
         rows["sent_ns"] = host.side.clock.ns(rows["time"])
-        for device in np.unique(rows["device"]).tolist():
+        for device in np.flatnonzero(np.bincount(rows["device"])).tolist():
             sent.setdefault(device, SentTasks()).add(work, take(rows, rows["device"] == device))
     return sent
 

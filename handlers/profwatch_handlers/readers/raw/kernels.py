@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ...tables import KERNELS
@@ -58,22 +60,30 @@ class KernelWriter:
         self._counters = Counters(work, tasks)
 
     def write(self, kernels: Columns, waits: Array) -> None:
+        if length(kernels):
+            needed = {name: kernels[name] for name in (*_WRITTEN, "ids", "kind", "time", "end")}
+            self._work.out.write_later(KERNELS, partial(self._job, needed, waits))
+
+    def _job(self, kernels: Columns, waits: Array) -> tuple[str, dict[str, Columns]]:
         counters = self._counters.columns(kernels)
         cells = [
             f"try_cast({name} AS BIGINT) AS {name}" if name.endswith("_cycles") else name
             for name in counters
         ]
+        more = ["nullif(hf32, -1) = 1 AS hf32", *shapes.COLUMNS * self._shaped, *cells]
         query = f"""
             SELECT {self._device} AS device, {name_sql("n", "k.name")} AS name,
                    {name_sql("t", "nullif(op_type, 0)")} AS op_type,
                    {named("core", dict(enumerate(CORES)), "NULL")} AS core, 'npu' AS side,
-                   stream AS stream_id, task AS task_id, nullif(context, {NO_CONTEXT}) AS context_id,
+                   stream AS stream_id, task AS task_id,
+                   nullif(context, {NO_CONTEXT}) AS context_id,
                    nullif(start_ns, -1) AS start_ns, dur_ns, nullif(wait_ns, -1) AS wait_ns,
                    nullif(model, {NONE}) AS model_id, blocks & 65535 AS block_dim,
                    (blocks & 65535) * (blocks >> 16) AS mix_block_dim, {OP_STATE} AS op_state,
-                   {", ".join(["nullif(hf32, -1) = 1 AS hf32", *shapes.COLUMNS * self._shaped, *cells])}
-            FROM kernels k LEFT JOIN names n ON n.hash = k.name LEFT JOIN names t ON t.hash = op_type
+                   {", ".join(more)}
+            FROM kernels k LEFT JOIN names n ON n.hash = k.name
+            LEFT JOIN names t ON t.hash = op_type
             {"LEFT JOIN shapes USING (signature)" * self._shaped}
         """
         rows = {name: kernels[name] for name in _WRITTEN}
-        self._work.out.write(KERNELS, query, kernels=rows | counters | {"wait_ns": waits})
+        return query, {"kernels": rows | counters | {"wait_ns": waits}}

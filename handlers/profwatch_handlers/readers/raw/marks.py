@@ -16,8 +16,8 @@ _POINT, _RANGE = 11, 12
 _EVENT_TYPES = {0: "marker", 1: "push/pop", 2: "start/end", 3: "marker_ex"}
 
 _ITERATIONS = f"""
-    SELECT device, row_number() OVER (PARTITION BY model ORDER BY start_ns) AS step, start_ns, end_ns,
-           CASE WHEN model < {NONE} THEN model END AS model_id
+    SELECT device, row_number() OVER (PARTITION BY model ORDER BY start_ns) AS step,
+           start_ns, end_ns, CASE WHEN model < {NONE} THEN model END AS model_id
     FROM (
         SELECT *, ns AS start_ns, lead(ns) OVER same AS end_ns, lead(label) OVER same AS next
         FROM points WHERE label IN ({_MODEL_START}, {_MODEL_END}, {_STEP_START}, {_STEP_END})
@@ -36,7 +36,8 @@ _MARKS = """
 """
 _LONG_MARKS = """
     CREATE TABLE long_marks AS
-    SELECT mark, min(part) AS first, string_agg(message, '' ORDER BY part) AS message FROM mark_parts
+    SELECT mark, min(part) AS first, string_agg(message, '' ORDER BY part) AS message
+    FROM mark_parts
     WHERE extended = 1 AND mark IN (SELECT mark FROM mark_parts WHERE extended = 1 AND part > 0)
     GROUP BY mark
 """
@@ -99,9 +100,11 @@ def write_device_marks(work: Assembly, folder: Folder) -> None:
 
 
 def _write_mstx(work: Assembly, device: int, *, ranges_apart: bool) -> None:
-    """Two points with one mark's number are a range; later releases give them a label of their own."""
+    """Two points of one mark are a range. Later releases give ranges a label of their own."""
     pid = work.tracks.process(tracks.HARDWARE, device)
-    marks = "SELECT DISTINCT ON (mark) mark, message, thread, ns AS host_ns FROM marks WHERE extended = 1"
+    marks = """
+        SELECT DISTINCT ON (mark) mark, message, thread, ns AS host_ns FROM marks WHERE extended = 1
+    """
     if work.marks_pid is None:
         marks = "SELECT 0 AS mark, '' AS message, 0 AS thread, 0 AS host_ns WHERE false"
     flow = f"'MsTx_' || mark, 'MsTx', 'MsTx_{work.salt}_{device}_' || mark || '_' || number"
@@ -119,7 +122,8 @@ def _write_mstx(work: Assembly, device: int, *, ranges_apart: bool) -> None:
                {json_object({"Physic Stream Id": "stream", "Task Id": "task"})} AS args,
                coalesce(message, 'N/A') AS name, NULL AS cat, NULL AS id
         FROM spans
-        UNION ALL SELECT 's', '{work.marks_pid}', thread, host_ns, NULL, NULL, {flow} FROM spans WHERE host_ns > 0
+        UNION ALL SELECT 's', '{work.marks_pid}', thread, host_ns, NULL, NULL, {flow}
+        FROM spans WHERE host_ns > 0
         UNION ALL SELECT 'f', '{pid}', stream, ns, NULL, NULL, {flow} FROM spans WHERE host_ns > 0
     """
     work.out.write(EVENTS, query)

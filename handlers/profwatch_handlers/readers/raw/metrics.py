@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from .columns import Array, Columns
 
 #: A pipe's busy cycles: the first set of events that was counted in full.
-_PIPES = {
+_PIPES: dict[str, tuple[tuple[int, ...], ...]] = {
     "vec": ((0x8,), (0x12C,)),
     "mac": ((0xA,), (0x416, 0x417), (0x49, 0x4A)),
     "scalar": ((0x9,),),
@@ -112,14 +113,12 @@ class Metrics:
             return all(event in events for event in needed)
 
         def total(weights: Mapping[int, float]) -> Array:
-            return np.sum(
-                [events[e] * weight for e, weight in weights.items() if e in events], axis=0
-            )
+            return reduce(np.add, [events[e] * w for e, w in weights.items() if e in events])
 
         if self._group.startswith("Pipe"):
             suffix = "_exe" if self._group == "PipelineExecuteUtilization" else ""
             for pipe, choices in _PIPES.items():
-                if busy := next(filter(counted, choices), None):
+                if busy := next(filter(counted, choices), ()):
                     ratio = share(total(dict.fromkeys(busy, 1)), cycles)
                     yield f"{pipe}{suffix}_time_us", time_us * ratio
                     yield f"{pipe}{suffix}_ratio", ratio

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,10 +18,11 @@ from ...engine import Database, fetch_value, literal
 from ...reading import Reading
 from ...tables import Table
 from ...writer import TableWriter
-from .columns import MOST_THREADS, WINDOW_ROWS, Columns, Piece, Rows, length
+from .columns import MOST_THREADS, WINDOW_ROWS, Columns, Piece, Rows, gathered, length
 
 #: What the vendor writes for "none".
 NONE = 4294967295
+Job: TypeAlias = Callable[[], tuple[str, dict[str, Columns]]]
 
 
 class Output:
@@ -42,7 +43,11 @@ class Output:
         """Add a query's rows. It sees the loaded tables, and the batches by their names."""
         if not all(map(length, batches.values())):
             return
-        job = self._pool.submit(self._run, table, query, batches, self._path())
+        self.write_later(table, lambda: (query, batches))
+
+    def write_later(self, table: Table, prepare: Job) -> None:
+        """Like `write`, but the query and its batches are made on the writing thread too."""
+        job = self._pool.submit(self._run, table, prepare, self._path())
         self._jobs.append((table, job))
         self._running.append(job)
         while len(self._running) > self._ahead:
@@ -50,7 +55,7 @@ class Output:
 
     def load(self, name: str, batches: Iterable[Columns], query: str = "FROM batch") -> None:
         """Add to a table that later queries can join. DuckDB spills it if it grows large."""
-        for batch in batches:
+        for batch in gathered(batches):
             _register(self.db, "batch", batch)
             verb = f"INSERT INTO {name}" if name in self._loaded else f"CREATE TABLE {name} AS"
             self.db.execute(f"{verb} {query}")
@@ -98,7 +103,8 @@ class Output:
         self._paths += 1
         return self._scratch / str(self._paths)
 
-    def _run(self, table: Table, query: str, batches: dict[str, Columns], at: Path) -> TableWriter:
+    def _run(self, table: Table, prepare: Job, at: Path) -> TableWriter:
+        query, batches = prepare()
         at.mkdir()
         with closing(self.db.cursor()) as db:
             for name, batch in batches.items():

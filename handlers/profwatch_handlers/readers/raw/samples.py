@@ -89,7 +89,8 @@ def write_operator_memory(work: Assembly) -> None:
     """
     out.write(MEMORY, query)
     query = f"""
-        SELECT device, {name_sql("n", "name")} AS name, size AS bytes, nullif(ns, -1) AS allocated_ns,
+        SELECT device, {name_sql("n", "name")} AS name, size AS bytes,
+               nullif(ns, -1) AS allocated_ns,
                CASE WHEN next_size < 0 THEN nullif(next_ns, -1) END AS released_ns
         FROM (
             SELECT *, lead(size) OVER same AS next_size, lead(ns) OVER same AS next_ns FROM blocks

@@ -76,7 +76,8 @@ def spell_out(work: Assembly) -> bool:
     )
     variant = f"CASE WHEN format <> {NONE} THEN ':' || nullif(format >> 8 & 65535, 0) END"
     lists = ", ".join(
-        f"nullif(string_agg({what}, ';' ORDER BY part, place) FILTER (output = {way}), '') AS {name}"
+        f"nullif(string_agg({what}, ';' ORDER BY part, place) FILTER (output = {way}), '') "
+        f"AS {name}"
         for name, (way, what) in zip(
             COLUMNS, [(w, t) for w in (0, 1) for t in ("shape", "dtype", "format")], strict=True
         )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from threading import Lock
+from typing import Any, cast
 
 import numpy as np
 
@@ -96,8 +97,8 @@ class SeriesDecoder:
             self._reading.advance(file.size)
         if decoded.lost_bytes:
             message = (
-                f"{decoded.lost_bytes:,} bytes, the first at offset {decoded.first_loss:,}, are not "
-                f"sound records: about {decoded.lost_records:,} lost, {decoded.records:,} kept. "
+                f"{decoded.lost_bytes:,} bytes, the first at offset {decoded.first_loss:,}, are "
+                f"not sound records: about {decoded.lost_records:,} lost, {decoded.records:,} kept. "
             )
             self.problems.append(DAMAGED(message + _COPY_AGAIN, file.path))
         return decoded
@@ -112,9 +113,9 @@ class SeriesDecoder:
 
     def _restore(self, folder: Path) -> Decoded:
         decoded = Decoded(**json.loads((folder / "index.json").read_bytes()))
-        stored = json.loads((folder / "pieces.json").read_bytes())
+        stored, decoded.pieces = cast(list[tuple[str, Any]], decoded.pieces), []
         for table, piece in stored:
-            decoded.pieces.append((table, Piece(**{**piece, "path": str(folder / piece["path"])})))
+            decoded.pieces.append((table, Piece(**{**piece, "path": f"{folder}/{piece['path']}"})))
         self.slices.append(decoded)
         return decoded
 
@@ -174,7 +175,5 @@ class SeriesDecoder:
 
 def _store(decoded: Decoded, folder: Path) -> None:
     """The folder is renamed afterwards, so pieces are kept by their bare names."""
-    pieces = [(t, {**vars(p), "path": Path(p.path).name}) for t, p in decoded.pieces]
-    decoded.pieces = []
-    (folder / "pieces.json").write_text(json.dumps(pieces))
-    (folder / "index.json").write_text(json.dumps(asdict(decoded)))
+    pieces = [(t, vars(p) | {"path": p.path.rpartition("/")[2]}) for t, p in decoded.pieces]
+    (folder / "index.json").write_text(json.dumps(vars(decoded) | {"pieces": pieces}))

@@ -45,7 +45,9 @@ class Spans:
 
     def _place(self, groups: Array, times: Array) -> Array:
         """One integer that sorts as (key, time) does."""
-        return groups * (len(self._times) + 1) + np.searchsorted(self._times, times, "right")
+        return np.asarray(
+            groups * (len(self._times) + 1) + np.searchsorted(self._times, times, "right")
+        )
 
     def _outermost(self) -> Array:
         """For each place, the one at or before it, under the same key, that ends last."""

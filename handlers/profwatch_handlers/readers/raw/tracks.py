@@ -40,7 +40,8 @@ class Tracks:
             self._threads[pid, tid] = name
 
     def threads(self, pid: int, word: str, tids: Array) -> None:
-        for tid in np.unique(tids).tolist():
+        changes = np.flatnonzero(tids[1:] != tids[:-1])  # most rows repeat the one before
+        for tid in sorted({*tids[changes].tolist(), *tids[-1:].tolist()}):
             self.thread(pid, tid, f"{word} {tid}")
 
     def events(self) -> Iterator[dict[str, Any]]:

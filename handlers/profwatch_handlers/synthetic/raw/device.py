@@ -58,7 +58,7 @@ class Device:
     def counters(
         self, stream: int, tasks: Array, cores: Array, blocks: Array, spans: tuple[Array, Array]
     ) -> None:
-        """A record for each kernel; for a mixed one, also one for each of its `blocks` of vectors."""
+        """A record for each kernel, and for each of a mixed one's `blocks` on vector cores."""
         starts, ends = spans
         cycles = (ends - starts) * CORE_MHZ // 1000 * 17
         events = cycles[:, None] * ((tasks[:, None] + np.arange(8) * 131) % 89 + 5) // 100

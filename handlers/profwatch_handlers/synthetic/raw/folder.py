@@ -71,12 +71,12 @@ def records(size: int, fields: dict[str, object]) -> Array:
 
 
 def host_ticks(ns: Array | int) -> Array:
-    return _HOST_TICK + np.asarray(ns) // 10
+    return np.asarray(_HOST_TICK + np.asarray(ns) // 10)
 
 
 def device_ticks(device: int, ns: Array | int) -> Array:
     """Each device has counted since a moment of its own."""
-    return _DEVICE_TICK + device * 7_000_003 + np.asarray(ns) // 20
+    return np.asarray(_DEVICE_TICK + device * 7_000_003 + np.asarray(ns) // 20)
 
 
 class Folder:

@@ -136,4 +136,4 @@ class Kernels:
 
     def _each(self, values: list[Any]) -> Array:
         """From a value for each operator, one for each kernel."""
-        return np.array(values)[self._which]
+        return np.asarray(np.array(values)[self._which])

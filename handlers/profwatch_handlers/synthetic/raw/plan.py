@@ -94,11 +94,11 @@ class Capture:
 
 
 def launch_times(numbers: Array) -> Array:
-    return FIRST_NS + numbers * PERIOD_NS
+    return np.asarray(FIRST_NS + numbers * PERIOD_NS)
 
 
 def durations(numbers: Array) -> Array:
-    return 4000 + numbers * 7919 % 557 * 20
+    return np.asarray(4000 + numbers * 7919 % 557 * 20)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..columns import Array, Columns, take
 from ..framing import HOST_MAGIC, Fixed
 from ..stream import Stream, fields, timed
@@ -16,7 +18,9 @@ _FIELDS = (
 
 def _sound(records: Array, first: int, last: int) -> Array:
     spans = (records["end"] >= records["time"]) & (records["end"] <= last)
-    return timed(records, first, last) & spans | (records["type"] != _NODE) | (records["time"] == 0)
+    return np.asarray(
+        timed(records, first, last) & spans | (records["type"] != _NODE) | (records["time"] == 0)
+    )
 
 
 def _decode(records: Array, ordinals: Array) -> dict[str, Columns]:

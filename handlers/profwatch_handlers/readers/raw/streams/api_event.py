@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..columns import Array, Columns, take
 from ..framing import HOST_HEAD, HOST_MAGIC, Fixed
 from ..stream import Stream, fields, timed
@@ -15,14 +17,20 @@ def _sound(records: Array, first: int, last: int) -> Array:
     ends = records["end"]
     spans = (ends >= records["time"]) & (ends <= last)
     unset = records["time"] == 0  # a call that was under way when collection began
-    return timed(records, first, last) & (spans | (ends == _POINT)) | unset & (records["type"] > 0)
+    return np.asarray(
+        timed(records, first, last) & (spans | (ends == _POINT)) | unset & (records["type"] > 0)
+    )
 
 
 def _decode(records: Array, ordinals: Array) -> dict[str, Columns]:
     rows = {**fields(records, "level type thread time end item"), "connection": ordinals}
-    point = rows["end"] == _POINT
+    point = (rows["end"] == _POINT) & (rows["time"] > 0)
     edges = take({**rows, "end": rows["time"], "request": records["length"]}, point)
-    return {"calls": take(rows, ~point & (rows["time"] > 0)), "call_edges": edges}
+    return {
+        "calls": take(rows, ~point & (rows["time"] > 0)),
+        "call_edges": edges,
+        "skipped": {"kind": np.full(np.count_nonzero(rows["time"] == 0), "call without a start")},
+    }
 
 
 STREAM = Stream(

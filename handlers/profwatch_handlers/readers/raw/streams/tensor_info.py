@@ -17,7 +17,7 @@ def scramble(values: Array) -> Array:
     values = values.astype(np.uint64) + 0x9E3779B97F4A7C15
     values = (values ^ values >> 30) * 0xBF58476D1CE4E5B9
     values = (values ^ values >> 27) * 0x94D049BB133111EB
-    return values ^ values >> 31
+    return np.asarray(values ^ values >> 31)
 
 
 _WEIGHTS = scramble(np.arange(SLOT_WORDS)) | 1

@@ -1,0 +1,71 @@
+"""Generated captures, and what the vendor's open-source analyser made of them.
+
+To record the answers again after a change to the generator, from the folder `tests`:
+
+    python -m support.raw_analyser python msprof/analysis/msprof/msprof.py
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from profwatch_handlers.synthetic.raw import Capture, write_capture
+from support.raw_captures import table, trace, vendor_slices
+
+ANSWERS = Path(__file__).resolve().parents[1] / "raw/analyser"
+_METRICS = (
+    "PipeUtilization ArithmeticUtilization Memory MemoryL0 MemoryUB ResourceConflictRatio L2Cache"
+)
+CAPTURES = {
+    "two-devices": Capture(9, (0, 3), collectives=3, metrics=None, ai_cpu=True),
+    "wrap": Capture(12, first_task=65530, flip_delay=3, metrics="PipeUtilizationExct"),
+    "graphs": Capture(2, iterations=2, replays=2, metrics=None),
+    "marks-and-memory": Capture(1, marks=3, memory_samples=4, metrics=None),
+    "level0": Capture(7, level=0, collectives=2, metrics=None),
+    "910A": Capture(9, chip="910A", collectives=2, ai_cpu=True, iterations=2, graph_kernels=2),
+    "310P": Capture(9, chip="310P", collectives=2, ai_cpu=True, first_task=65532),
+    "310B-old-driver": Capture(
+        6, chip="310B", flip_delay=None, first_task=65533, metrics="PipelineExecuteUtilization"
+    ),
+    **{name: Capture(8, metrics=name, wide_streams=False) for name in _METRICS.split()},
+}
+_TABLES = (
+    "op_summary api_statistic step_trace aicpu npu_mem npu_module_mem memory_record operator_memory"
+)
+_PROCESSES = ("Communication", "python3")
+
+
+def answers(name):
+    """Each of the analyser's tables, and the slices of some processes, as lists of dicts."""
+    found = {}
+    for line in (ANSWERS / f"{name}.jsonl").read_text().splitlines():
+        if isinstance(value := json.loads(line), dict):
+            [(title, header)] = value.items()
+        else:
+            found.setdefault(title, []).append(dict(zip(header, value, strict=True)))
+    return found
+
+
+def record(name, analyser):
+    with tempfile.TemporaryDirectory() as folder:
+        profile = write_capture(CAPTURES[name], Path(folder))
+        for what in ("summary", "timeline"):
+            command = [*analyser, "export", what, "-dir", profile]
+            subprocess.run(command, check=True, capture_output=True)
+        tables = {title: table(profile, f"{title}_[0-9]*.csv") for title in _TABLES.split()}
+        events = trace(profile)
+    for process in _PROCESSES:
+        keys = ("name", "tid", "ts_ns", "dur_ns", "args")
+        tables[process] = [{key: e[key] for key in keys} for e in vendor_slices(events, process)]
+    lines = []
+    for title, rows in tables.items():
+        lines += [{title: list(rows[0])}, *(list(row.values()) for row in rows)] if rows else []
+    text = "".join(json.dumps(line, separators=(",", ":"), default=float) + "\n" for line in lines)
+    (ANSWERS / f"{name}.jsonl").write_text(text)
+
+
+if __name__ == "__main__":
+    for name in CAPTURES:
+        record(name, sys.argv[1:])
