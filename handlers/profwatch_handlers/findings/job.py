@@ -80,7 +80,7 @@ class JobFacts:
         self.pipeline_groups |= self.across_stages
         for row in self.rows["job_comm"]:
             rank = self.ranks[row["rank"]]
-            for figure in ("total_ns", "wait_ns", "excess_ns"):
+            for figure in ("total_ns", "transit_ns", "wait_ns", "excess_ns"):
                 rank.comm[row["kind"], figure] += row[figure] or 0
             if row["kind"] == "collective" and row["comm_group"] not in self.across_stages:
                 rank.excess_ns += rank.step.each(row["excess_ns"])

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...manifest import Row
-from ..breakdown import Breakdown
-from ..job import JobFacts
+from ..job import JobFacts, Rank
 from ..profile import ProfileFacts
 from ..rule import HIGH, Finding, Rule, lost_to
 from ..wording import duration, percent
@@ -16,8 +15,7 @@ _CAUSES = ("slow_link", "rdma_retransmission", "small_packets", "unaligned_trans
 
 def _profile(profile: ProfileFacts) -> Iterator[Finding]:
     waiting = profile.communication("wait_ns", "collective")
-    pipeline = profile.communication("total_ns", "p2p")
-    return _judge(profile.step, profile.rank, waiting, pipeline, profile.found)
+    return _judge(profile, waiting, profile.rank, profile.found)
 
 
 def _job(job: JobFacts) -> Iterator[Finding]:
@@ -25,17 +23,19 @@ def _job(job: JobFacts) -> Iterator[Finding]:
     rows = []
     for rank in job.ranks.values():
         waiting = max(rank.communication(name, "collective") for name in ("wait_ns", "excess_ns"))
-        pipeline = rank.communication("total_ns", "p2p")
-        rows += RULE.rows(_judge(rank.step, rank.number, waiting, pipeline, job.found), rank.step)
+        rows += RULE.rows(_judge(rank, waiting, rank.number, job.found), rank.step)
     return job.fold(rows)
 
 
 def _judge(
-    step: Breakdown, rank: int | None, waiting: int, pipeline: int, found: list[Row]
+    facts: ProfileFacts | Rank, waiting: int, rank: int | None, found: list[Row]
 ) -> Iterator[Finding]:
-    exposed = step.exposed_communication_ns - waiting - pipeline - lost_to(found, *_CAUSES)
+    step, pipeline = facts.step, facts.communication("total_ns", "p2p")
+    exposed = step.exposed_communication_ns - waiting - pipeline
+    # The vendor's Wait is a lower bound, but no more than the transfers can be work.
+    exposed = min(exposed, facts.communication("transit_ns", "collective") or exposed)
     # Only as much can be hidden as there is computing to hide it behind.
-    lost = min(exposed, step.computing_ns - step.overlapped_ns)
+    lost = min(exposed - lost_to(found, *_CAUSES), step.computing_ns - step.overlapped_ns)
     if lost <= step.overlapped_ns:
         return
     hidden = step.overlapped_ns / max(step.communication_ns, 1)

@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import click
+
+from ...errors import ProfwatchError
+from ..options import Context, Parsed, with_context
+from ..reporting import emit, materials, with_output
+
+
+def _percent(text: str) -> float:
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise ValueError("write a percentage of 0 or more, such as 5")
+    return value
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@click.option(
+    "--fail-over",
+    type=Parsed("percent", _percent),
+    metavar="PERCENT",
+    help="Exit with 1 if B's step takes more than this much longer than A's.",
+)
+@with_output
+@with_context
+def command(
+    context: Context,
+    a: str,
+    b: str,
+    fail_over: float | None,
+    output: Path | None,
+    as_json: bool,
+    redact: bool,
+) -> None:
+    """Show what changed from the profile or job A to B.
+
+    A path that is not catalogued is parsed on the spot, with no daemon, and nothing is kept.
+
+    \b
+      profwatch compare job:3 job:4
+      profwatch compare ./baseline ./candidate --fail-over 5
+    """
+    from ...queries.reports import comparison_of
+
+    with materials(context, a, b) as [before, after]:
+        model = comparison_of(before, after, redact)
+    emit(model, output, as_json)
+    if fail_over is None:
+        return
+    time = model["step_time"]
+    if time["percent"] is None:  # a gate that cannot measure must not pass
+        raise ProfwatchError(
+            f"--fail-over needs step times, and {'B' if time['a'] else 'A'} has none. "
+            "Profile the device's activity, or mark steps."
+        )
+    if time["change"] * 100 > fail_over * time["a"]:
+        raise ProfwatchError(
+            f"The step is {time['percent']:g}% slower, which is over the limit of {fail_over:g}%."
+        )

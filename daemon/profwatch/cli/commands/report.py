@@ -1,0 +1,30 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from ..options import Context, with_context
+from ..reporting import emit, materials, with_output
+
+
+@click.command()
+@click.argument("target")
+@with_output
+@with_context
+def command(
+    context: Context, target: str, output: Path | None, as_json: bool, redact: bool
+) -> None:
+    """Show where the step of a profile or job goes, and what to fix.
+
+    A path that is not catalogued is parsed on the spot, with no daemon, and nothing is kept.
+
+    \b
+      profwatch report job:3
+      profwatch report ./result --redact -o report.html
+    """
+    from ...queries.reports import report_of
+
+    with materials(context, target) as [subject]:
+        model = report_of(subject, redact)
+    emit(model, output, as_json)

@@ -1,0 +1,159 @@
+"""The models of `report` and `compare`, from a catalog. A report loads no DuckDB."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pwd
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+from profwatch_handlers.reports import Material, Member, build_comparison, build_report, redacted
+from profwatch_handlers.reports.material import MEMBER_TABLES, METADATA_KEYS
+
+from ..catalog import Catalog, Row, Target, result_folder, stored_results
+from ..errors import ProfwatchError
+
+
+def report_model(catalog: Catalog, target: Target, redact: bool = False) -> dict[str, Any]:
+    return report_of(material(catalog, target), redact)
+
+
+def compare_model(catalog: Catalog, a: Target, b: Target, redact: bool = False) -> dict[str, Any]:
+    """Loads DuckDB, for the operators' shapes."""
+    return comparison_of(material(catalog, a), material(catalog, b), redact)
+
+
+def report_of(subject: Material, redact: bool = False) -> dict[str, Any]:
+    model = build_report(subject)
+    return redacted(model, [subject], _users(subject)) if redact else model
+
+
+def comparison_of(a: Material, b: Material, redact: bool = False) -> dict[str, Any]:
+    model = build_comparison(a, b)
+    return redacted(model, [a, b], _users(a, b)) if redact else model
+
+
+def material(catalog: Catalog, target: Target, *, temporary: bool = False) -> Material:
+    """The catalog must stay open for as long as the result's `shapes` may be called."""
+    with _one_moment(catalog):
+        usable = [row for row in target.profiles if row["result"] in ("done", "partial")]
+        for profile in () if usable else target.profiles[:1]:
+            result_folder(catalog, profile)  # says why there is none
+        members = [_member(catalog, profile) for profile in usable]
+        if target.job is None:
+            found = _of_profile(catalog, usable[0], members)
+        else:
+            found = _of_job(catalog, target.job, usable, members)
+    if temporary:  # its ids will be gone
+        found.subject["id"] = None
+    elif target.job is None and (job_id := usable[0]["job_id"]) is not None:
+        found.subject["job_id"] = job_id
+
+    def shapes() -> list[Row]:
+        from profwatch_handlers.summaries.operators import operators
+
+        try:
+            results = stored_results(catalog, target)
+            if all(file.exists() for result in results for file in result.files("op_shapes")):
+                return operators(results, by="shape")
+        except ProfwatchError as error:
+            found.notes.append(f"Shapes are not compared. {error}")
+        else:
+            found.notes.append("Shapes are not compared, since their table is no longer stored.")
+        return []
+
+    found.shapes = shapes
+    return found
+
+
+@contextlib.contextmanager
+def _one_moment(catalog: Catalog) -> Iterator[None]:
+    """The daemon may commit a new revision between two of the queries."""
+    catalog.execute("SAVEPOINT report")
+    try:
+        yield
+    finally:
+        catalog.execute("RELEASE report")
+
+
+def _member(catalog: Catalog, profile: Row) -> Member:
+    metadata = json.loads(profile["metadata"] or "{}")
+    return Member(
+        profile["path"],
+        profile["rank"],
+        profile["host"],
+        {key: metadata.get(key) for key in (*METADATA_KEYS, "world_size")},
+        {table: _rows(catalog, table, "profile_id", profile["id"]) for table in MEMBER_TABLES},
+    )
+
+
+def _of_profile(catalog: Catalog, profile: Row, members: list[Member]) -> Material:
+    subject = {
+        "type": "profile",
+        "id": profile["id"],
+        "name": PurePosixPath(profile["path"]).name,
+        **{key: profile[key] for key in ("path", "result", "started_ns")},
+        "world_size": members[0].metadata["world_size"],
+        "missing_ranks": [],
+    }
+    notes = []
+    if profile["status"] != profile["result"]:
+        notes.append(f"It is now {profile['status']}; this is its last usable result.")
+    return Material(subject, members, _findings(catalog, "profile_id", profile["id"]), notes=notes)
+
+
+def _of_job(catalog: Catalog, job: Row, profiles: list[Row], members: list[Member]) -> Material:
+    ranks = {row["profile_id"]: row for row in _rows(catalog, "job_ranks", "job_id", job["id"])}
+    for profile, member in zip(profiles, members, strict=True):
+        if row := ranks.get(profile["id"]):
+            member.rank, member.stage = row["rank"], row["stage"]
+    subject = {
+        "type": "job",
+        **{key: job[key] for key in ("id", "name", "world_size", "started_ns")},
+        "path": job["directory"],
+        "result": "done" if all(row["result"] == "done" for row in profiles) else "partial",
+        "missing_ranks": json.loads(job["missing_ranks"] or "[]"),
+    }
+    notes = []
+    if not ranks:
+        notes.append("The job has not been analysed yet, so it has no findings.")
+    elif ranks.keys() != {profile["id"] for profile in profiles}:
+        notes.append(f"Its ranks are changing; the findings are those of {len(ranks)} ranks.")
+    stages = _rows(catalog, "job_stages", "job_id", job["id"])
+    return Material(
+        subject,
+        members,
+        _findings(catalog, "job_id", job["id"]),
+        stages=[row | {"ranks": json.loads(row["ranks"])} for row in stages],
+        waits=_rows(catalog, "job_waits", "job_id", job["id"]),
+        problems=_rows(catalog, "job_problems", "job_id", job["id"]),
+        notes=notes,
+    )
+
+
+def _findings(catalog: Catalog, owner: str, owner_id: int) -> list[Row]:
+    rows = _rows(catalog, "findings", owner, owner_id)
+    return [row | {"evidence": json.loads(row["evidence"] or "{}")} for row in rows]
+
+
+def _rows(catalog: Catalog, table: str, owner: str, owner_id: int) -> list[Row]:
+    rows = catalog.rows(f"SELECT * FROM {table} WHERE {owner} = ? ORDER BY rowid", [owner_id])
+    for row in rows:
+        del row[owner]
+    return rows
+
+
+def _users(*materials: Material) -> set[str]:
+    """Whoever asks, and the owner of each subject's directory if that is still there."""
+    ids = {os.getuid()}
+    for each in materials:
+        with contextlib.suppress(OSError):
+            ids.add(os.stat(each.members[0].path).st_uid)
+    names = set()
+    for uid in ids:
+        with contextlib.suppress(KeyError):
+            names.add(pwd.getpwuid(uid).pw_name)
+    return names
