@@ -17,7 +17,9 @@ DEMO = ("demo", "--ranks", "2", "--listen", "127.0.0.1:0")
 def test_the_demo_leaves_finished_synthetic_profiles_and_the_hosts_state_alone(tmp_path):
     host = Daemon(tmp_path / "host")
     kept = Daemon(tmp_path / "kept")
-    assert "SlowRank(rank=1" in host.run(*DEMO, "--once", "--state", kept.state.path).stdout
+    said = host.run(*DEMO, "--once", "--state", kept.state.path).stdout
+    assert "SlowRank(rank=1" in said
+    assert "rank 1" in said.partition("$ profwatch report job:1")[2].lower()
     profiles = kept.rows("SELECT rank, status, metadata FROM profiles ORDER BY rank")
     assert [(row["rank"], row["status"]) for row in profiles] == [(0, "done"), (1, "done")]
     assert all(json.loads(row["metadata"])["synthetic"] for row in profiles)

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from profwatch.catalog.recovery import rebuild
 from profwatch_handlers.cluster.job_tables import JOB_TABLES
 from profwatch_handlers.synthetic import Job, SlowRank, write_job
 from support.daemon import Daemon, eventually
@@ -91,8 +90,8 @@ def test_a_job_outlives_a_full_disk(clean, daemon):
 def test_a_rebuilt_catalog_has_the_same_jobs_under_the_same_ids(clean, daemon):
     identity = daemon.state.path / "jobs/1-1/job.json"
     identity.write_text(identity.read_text().replace('"id": 1', '"id": 7'))
-    rebuild(daemon.state)
-    daemon.run("scan", daemon.root)
+    daemon.state.catalog.unlink()
+    assert "repaired" in daemon.run("doctor").stdout
     assert daemon.rows("SELECT id, status, step_ns FROM jobs") == [
         {"id": 7, "status": "done", "step_ns": clean.value("SELECT step_ns FROM jobs")}
     ]
@@ -110,6 +109,7 @@ def test_without_events_a_job_gets_all_but_its_timeline(clean, daemon):
     member_file(daemon, "**/events*.parquet").unlink()
     daemon.run("scan", daemon.root)
     assert problems(daemon) == ["no_job_timeline"]
+    assert "no_job_timeline" in daemon.run("show", "job:1").stdout
     now, before = snapshot(daemon), snapshot(clean)
     assert {name for name in now if now[name] != before[name]} == {
         "job_problems",

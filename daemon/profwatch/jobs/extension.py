@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from ..catalog import Catalog, Row
+from ..catalog.queue import Priority
 from ..errors import ProfwatchError
-from ..service.extensions import Extension
+from ..service.extensions import Extension, Request
 from . import results
 from .building import Builds
 from .readiness import expects_more, is_due, is_whole
@@ -51,9 +52,8 @@ class Jobs(Extension):
         if committed.live:
             query = "UPDATE grouping_queue SET live = 1 WHERE profile_id = ?"
             self._catalog.execute(query, [profile["id"]])
-        query = "SELECT 1 FROM job_problems WHERE job_id = ? AND code IN (?, ?)"
-        failures = [results.JOB_FAILED.name, results.NO_JOB_TIMELINE.name]
-        if not committed.is_revision and self._catalog.value(query, [profile["job_id"], *failures]):
+        is_retry = not committed.is_revision and profile["priority"] == Priority.REQUESTED
+        if is_retry and results.is_lacking(self._catalog, profile["job_id"]):
             results.try_again(self._catalog, profile["job_id"])
 
     def after_commit(self, committed: Committed) -> None:
@@ -105,10 +105,17 @@ class Jobs(Extension):
         if not self.service.daemon:  # a command that has deleted profiles leaves no empty job
             regroup(self._catalog, self.service.settings.jobs.pattern)
 
+    def requests(self) -> Mapping[str, Request]:
+        return {"jobs": self._build_all}
+
     def metrics(self, catalog: Catalog) -> Iterable[Metric]:
         from .metrics import newest_jobs
 
         return newest_jobs(catalog)
+
+    def _build_all(self, payload: Any) -> Generator[None]:
+        while not self.finish():
+            yield None
 
     def _wake(self) -> None:
         """Have a turn soon, rather than at the next tick."""

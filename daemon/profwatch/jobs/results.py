@@ -95,6 +95,14 @@ def remove_folder(catalog: Catalog, job: Row) -> None:
         remove(catalog.state.path / job["folder"])
 
 
+def is_lacking(catalog: Catalog, job_id: int | None) -> bool:
+    """It is done, but without its summary or its timeline."""
+    if not catalog.value("SELECT 1 FROM jobs WHERE id = ? AND status = 'done'", [job_id]):
+        return False
+    artifacts = catalog.rows("SELECT kind, path FROM artifacts WHERE job_id = ?", [job_id])
+    return not {"summary", "timeline"} <= {a["kind"] for a in artifacts if Path(a["path"]).exists()}
+
+
 def try_again(catalog: Catalog, job_id: int) -> None:
     """Build a job anew although its members have not changed."""
     values = {"status": "collecting", "analysed": None, "attempts": 0, "not_before_ns": 0}

@@ -22,7 +22,7 @@ def examine(settings: Settings, roots: Sequence[Path], repair: bool) -> Iterator
     checks = {
         "sqlite": _check_sqlite(),
         "state": check_state(state, settings),
-        "catalog": check_catalog(state, repair),
+        "catalog": _with_jobs(check_catalog(state, repair), settings),
         "root": check_roots(chosen, settings.watching.root_timeout),
         "daemon": check_daemon(state),
     }
@@ -33,6 +33,16 @@ def examine(settings: Settings, roots: Sequence[Path], repair: bool) -> Iterator
             yield Verdict(name, "error", str(state.denied(error)))
         except (ProfwatchError, OSError) as error:
             yield Verdict(name, "error", str(error))
+
+
+def _with_jobs(verdicts: Iterator[Verdict], settings: Settings) -> Iterator[Verdict]:
+    """A rebuilt catalog has its profiles from their folders. Its jobs need workers."""
+    from ..service.client import perform
+
+    for verdict in verdicts:
+        yield verdict
+        if verdict.status == "repaired":
+            perform(settings, "jobs", None, needs_workers=False)
 
 
 def _check_sqlite() -> Iterator[Verdict]:

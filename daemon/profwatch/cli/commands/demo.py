@@ -72,7 +72,7 @@ def _perform(demo: Demo, ranks: int, fault: str) -> str:
         demo.profwatch("show", wrong[0])
         raise ProfwatchError(f"These profiles of the demo are not done: {', '.join(wrong)}.")
     target = demo.wait_for_target()
-    for words in (["jobs"], ["show", target]):
+    for words in (["jobs"], ["report", target]):
         _say(f"$ profwatch {' '.join(words)}")
         demo.profwatch(*words)
     return target

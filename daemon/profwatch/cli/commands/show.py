@@ -42,12 +42,16 @@ def command(context: Context, target: str, format: str) -> None:
             print_rows(profiles, format, [*PUBLIC_COLUMNS, "timeline_path", "summary_path"])
         elif found.job:
             query = "SELECT kind, path FROM artifacts WHERE job_id = ?"
-            _print_job(found.job, dict(catalog.execute(query, [found.job["id"]])), profiles)
+            artifacts = dict(catalog.execute(query, [found.job["id"]]))
+            query = "SELECT severity, code, message FROM job_problems WHERE job_id = ?"
+            _print_job(found.job, artifacts, profiles, catalog.rows(query, [found.job["id"]]))
         else:
             _print_profile(next(profiles))
 
 
-def _print_job(job: Row, artifacts: dict[str, str], profiles: Iterator[Row]) -> None:
+def _print_job(
+    job: Row, artifacts: dict[str, str], profiles: Iterator[Row], problems: list[Row]
+) -> None:
     click.echo(f"Job {job['id']}: {printable(job['name'] or '')}")
     facts = {name: job[name] for name in ("status", "revision", "world_size", "ranks_present")}
     missing = json.loads(job["missing_ranks"] or "[]")
@@ -58,6 +62,7 @@ def _print_job(job: Row, artifacts: dict[str, str], profiles: Iterator[Row]) -> 
         for p in profiles
     ]
     _print_section("Ranks, by their mean step", rows, len(rows))
+    _print_section("Problems", problems, len(problems))
     click.echo(f"\n`profwatch report job:{job['id']}` says what to fix.")
 
 
