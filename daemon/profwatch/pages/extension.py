@@ -1,5 +1,16 @@
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 from ..service.extensions import Extension
+
+if TYPE_CHECKING:
+    from starlette.routing import BaseRoute
 
 
 class Pages(Extension):
-    pass
+    def routes(self) -> Iterable[BaseRoute]:
+        from .routes import ROUTES
+
+        return ROUTES

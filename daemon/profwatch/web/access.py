@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ..pages.responses import sign_in_page
 from ..service.core import Service
 
 OPEN_PATHS = ("/metrics", "/healthz")
@@ -19,6 +20,11 @@ _HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin
 
 def refusal(status: int, message: str, **headers: str) -> Response:
     return JSONResponse({"error": message}, status, headers)
+
+
+def wants_page(request: Request) -> bool:
+    """A browser that was sent here, as opposed to a program or one of our scripts."""
+    return "text/html" in request.headers.get("accept", "")
 
 
 class Access:
@@ -53,6 +59,8 @@ class Access:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         if not (scheme.lower() == "bearer" and fits(bearer.strip())):
             if not fits(request.cookies.get(self._cookie)):
+                if wants_page(request):
+                    return sign_in_page(request)
                 message = (
                     "This needs the token. Open the link that `profwatch token` prints, "
                     "or send `Authorization: Bearer TOKEN`."

@@ -6,21 +6,21 @@ import time
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from ..catalog import NotCatalogued
-from ..errors import ProfwatchError, TimedOut, UsageError
+from ..errors import ProfwatchError
+from ..pages.responses import error_page
 from ..service.core import Service
 from ..text import storable
-from .access import Access, refusal
-from .profiles import list_profiles
+from .access import Access, refusal, wants_page
+from .statuses import status_of
 
 #: A writer whose loop has not turned for so many seconds is unhealthy.
 _STALLED = 60.0
-_STATUS = ((UsageError, 400), (NotCatalogued, 404), (TimedOut, 504), (ProfwatchError, 409))
 
 
 # These two are coroutines, so that they never wait for a thread behind slow requests.
@@ -38,13 +38,25 @@ async def _health(request: Request) -> Response:
     return JSONResponse({"status": "ok", **facts})
 
 
-async def _home(request: Request) -> Response:
-    return RedirectResponse("/api/profiles")
+def _refuse(request: Request, status: int, message: str, **headers: str) -> Response:
+    if wants_page(request):
+        return error_page(request, status, message)
+    return refusal(status, storable(message), **headers)
 
 
-async def _expected_error(request: Request, error: Exception) -> Response:
-    status = next(status for kind, status in _STATUS if isinstance(error, kind))
-    return refusal(status, storable(str(error)))
+def _expected_error(request: Request, error: Exception) -> Response:
+    return _refuse(request, status_of(error), str(error))
+
+
+def _http_error(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    message = "There is nothing at this address." if error.detail == "Not Found" else error.detail
+    return _refuse(request, error.status_code, message, **(error.headers or {}))
+
+
+def _fault(request: Request, error: Exception) -> Response:
+    """Starlette raises the error again after this, and so it reaches the log."""
+    return _refuse(request, 500, "This is a fault in profwatch. The daemon's log has the details.")
 
 
 _OPEN = [Route("/metrics", _metrics), Route("/healthz", _health)]
@@ -57,12 +69,15 @@ def metrics_app(service: Service) -> Starlette:
 
 
 def main_app(service: Service) -> Starlette:
-    """An extension's routes come before ours, and so can take their place."""
     extra = [route for extension in service.extensions for route in extension.routes()]
     app = Starlette(
-        routes=[*_OPEN, *extra, Route("/api/profiles", list_profiles), Route("/", _home)],
+        routes=[*_OPEN, *extra],
         middleware=[Middleware(Access, service)],
-        exception_handlers={ProfwatchError: _expected_error},
+        exception_handlers={
+            ProfwatchError: _expected_error,
+            HTTPException: _http_error,
+            500: _fault,
+        },
     )
     app.state.service = service
     return app

@@ -1,0 +1,108 @@
+"""From a report's model to what its charts draw. `static/charts.js` does the drawing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .wording import basename, instant
+
+Model = Mapping[str, Any]
+#: The parts that add up to a step: key, name, and the name of its colour.
+PARTS = (
+    ("computing_ns", "Computing", "compute"),
+    ("exposed_communication_ns", "Exposed communication", "communication"),
+    ("free_ns", "Free", "idle"),
+    ("preparing_ns", "Preparing", "preparing"),
+    ("other_ns", "Other", "other"),
+)
+#: Only so many ranks get a mark of their own; a wrong world size must not fill the page.
+MOST_RANKS = 8192
+_MOST_SERIES = 6
+
+
+def blamed(model: Model) -> dict[int, str]:
+    """The ranks that findings single out, each with its worst finding's title."""
+    ranks: dict[int, str] = {}
+    for finding in model["findings"]:
+        if finding["rank"] is not None and finding["severity"] != "info":
+            ranks.setdefault(finding["rank"], finding["title"])
+    return ranks
+
+
+def _stack(rows: Sequence[Model], key: str) -> dict[str, Any]:
+    parts = [
+        {"name": name, "colour": colour, "ns": [row.get(part) for row in rows]}
+        for part, name, colour in PARTS
+        if any(row.get(part) for row in rows)
+    ]
+    return {"kind": "stack", "axis": key, "at": [row[key] for row in rows], "parts": parts}
+
+
+def steps(model: Model) -> dict[str, Any] | None:
+    rows = [row for row in model.get("steps", ()) if row["step"] is not None]
+    return _stack(rows, "step") if len(rows) > 1 else None
+
+
+def ranks(model: Model, *, linked: bool) -> dict[str, Any]:
+    rows = [row for row in model["ranks"] if row["rank"] is not None]
+    return _stack(rows, "rank") | {
+        "slow": list(blamed(model)),
+        "missing": (model["subject"]["missing_ranks"] or [])[:MOST_RANKS],
+        "links": [f"/profiles/{row.get('profile_id')}" for row in rows] if linked else None,
+    }
+
+
+def _matrix(model: Model, cells: list[tuple[Any, ...]], **facts: str) -> dict[str, Any] | None:
+    if not (cells := [cell for cell in cells if None not in cell]):
+        return None
+    known = [rank for rank in model["subject"]["ranks"] if rank is not None]
+    highest = max(max(cell[:2]) for cell in cells)
+    return {"kind": "matrix", "size": max([highest, *known]) + 1, "cells": cells, **facts}
+
+
+def waits(model: Model) -> dict[str, Any] | None:
+    cells = [(row["rank"], row["waited_for"], row["wait_ns"]) for row in model["waits"]]
+    return _matrix(model, cells, rows="Waiting rank", columns="Waited for", unit="ns")
+
+
+def links(model: Model) -> dict[str, dict[str, Any]]:
+    """A matrix for each transport, whose bandwidths cannot share a scale."""
+    cells: dict[str, list[tuple[Any, ...]]] = {}
+    for row in model.get("links", ()):
+        if row["src_rank"] != row["dst_rank"]:
+            cell = (row["src_rank"], row["dst_rank"], row["bandwidth_gb_s"])
+            cells.setdefault(row["transport"] or "Unknown", []).append(cell)
+    matrices = {
+        transport: _matrix(model, each, rows="From rank", columns="To rank", unit="GB/s")
+        for transport, each in sorted(cells.items())
+    }
+    return {transport: matrix for transport, matrix in matrices.items() if matrix}
+
+
+def slowest_links(model: Model) -> list[Model]:
+    rows = [
+        row
+        for row in model.get("links", ())
+        if row["bandwidth_gb_s"] and row["src_rank"] != row["dst_rank"]
+    ]
+    return sorted(rows, key=lambda row: row["bandwidth_gb_s"])[:8]
+
+
+def trend(jobs: Sequence[Model]) -> dict[str, Any] | None:
+    """`jobs` come newest first. Those from one directory are one line."""
+    lines: dict[str, list[Model]] = {}
+    for job in jobs:
+        lines.setdefault(job["directory"] or job["root"] or "", []).append(job)
+    if all(len(each) == 1 for each in lines.values()):
+        lines = {"Jobs": list(jobs)}
+    series = [
+        {
+            "name": basename(directory),
+            "at": [instant(job["started_ns"]) for job in each],
+            "ns": [job["step_ns"] for job in each],
+            "ids": [job["id"] for job in each],
+        }
+        for directory, each in list(lines.items())[:_MOST_SERIES]
+    ]
+    return {"kind": "trend", "series": series} if len(jobs) > 1 else None

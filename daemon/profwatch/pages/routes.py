@@ -1,0 +1,19 @@
+"""Every address that a browser is sent to. None changes anything: retries go to the API."""
+
+from starlette.routing import Route
+
+from . import comparing, files, home, querying, subjects
+
+ROUTES = [
+    Route("/", home.home),
+    Route("/profiles/{id}", subjects.profile),
+    Route("/jobs/{id}", subjects.job),
+    Route("/profiles/{id}/timeline", subjects.overview),
+    Route("/jobs/{id}/timeline", subjects.overview),
+    Route("/profiles/{id}/shapes", subjects.shapes),
+    Route("/jobs/{id}/shapes", subjects.shapes),
+    Route("/compare", comparing.compare),
+    Route("/sql", querying.sql),
+    Route("/static/{name}", files.static),
+    Route("/perfetto/{path:path}", files.perfetto),
+]

@@ -1,0 +1,140 @@
+// The overview timeline. Dragging only fills in the form, so the keyboard can do all that it does.
+"use strict";
+
+(() => {
+  const form = document.getElementById("cut");
+  if (!form) return;
+  const figure = document.getElementById("bins");
+  const readout = document.getElementById("readout");
+  const LAYERS = ["compute", "communication", "idle"];
+
+  function address(route, names, more = {}) {
+    const given = names.map((name) => [name, form.elements[name].value.trim()]);
+    const pairs = [...given, ...Object.entries(more)].filter(([, value]) => value);
+    return `${form.dataset.api}/${route}?${new URLSearchParams(pairs)}`;
+  }
+
+  function cut(use) {
+    const boxes = [...form.querySelectorAll("[type=checkbox]")];
+    const chosen = boxes.filter((box) => box.checked).map((box) => box.value);
+    if (!chosen.length) return page.tell("Choose at least one layer.");
+    const layers = chosen.length < boxes.length ? chosen.join() : "";
+    use(address("timeline", ["window", "ranks", "steps", "max_size"], { layers }));
+  }
+  document.getElementById("download").onclick = () => cut(timelines.download);
+  document.getElementById("open").onclick = () => cut(timelines.open);
+
+  /** Each row is `depth` pixels of stacked shares. At a depth of 1 their colours blend. */
+  function paint(rows, depth) {
+    const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
+    const colours = LAYERS.map((layer) => channels(charts.colour(layer)));
+    const filled = depth > 5 ? Math.floor(depth * 0.86) : depth;
+    const margin = (depth - filled) >> 1;
+    const image = new ImageData(rows[0].compute.length, rows.length * depth);
+    rows.forEach((row, index) => {
+      for (let bin = 0; bin < image.width; bin++) {
+        const heights = LAYERS.map((layer) => (row[layer][bin] ?? 0) * filled);
+        for (let level = 0; level < filled; level++) {
+          let floor = 0;
+          const covers = heights.map((height) => {
+            const bottom = Math.max(floor, level);
+            floor += height;
+            return Math.max(0, Math.min(floor, level + 1) - bottom);
+          });
+          const cover = covers[0] + covers[1] + covers[2];
+          const at = 4 * ((index * depth + margin + filled - 1 - level) * image.width + bin);
+          for (let channel = 0; channel < 3; channel++) {
+            const sum = covers.reduce((all, part, i) => all + part * colours[i][channel], 0);
+            image.data[at + channel] = sum / cover;
+          }
+          image.data[at + 3] = 255 * cover;
+        }
+      }
+    });
+    const { width, height } = image;
+    const canvas = Object.assign(document.createElement("canvas"), { width, height });
+    canvas.getContext("2d").putImageData(image, 0, 0);
+    return canvas.toDataURL();
+  }
+
+  function spell(ranks) {
+    const all = new Set(ranks);
+    const [firsts, lasts] = [-1, 1].map((step) => [...all].filter((rank) => !all.has(rank + step)));
+    return firsts.map((first, at) => (first === lasts[at] ? first : `${first}-${lasts[at]}`)).join();
+  }
+
+  async function draw({ rows, ...span }) {
+    if (!rows.some((row) => LAYERS.some((layer) => row[layer].some((share) => share !== null)))) {
+      const advice = "The host's events may still be there: open the cut in Perfetto.";
+      return page.note(figure, "empty", `No device work was recorded here. ${advice}`);
+    }
+    const [unit, scale] = charts.timeUnit(Number(span.end_ns));
+    const [start, end] = [span.start_ns / scale, span.end_ns / scale];
+    const bins = rows[0].compute.length;
+    const width = (end - start) / bins;
+    const depth = Math.max(1, Math.min(rows.length > 2 ? 44 : 110, Math.floor(640 / rows.length)));
+    const devices = new Set(rows.map((row) => row.rank)).size < rows.length;
+    const name = ({ rank, device }) =>
+      [rank !== null && `Rank ${rank}`, (devices || rank === null) && `NPU ${device ?? ""}`]
+        .filter(Boolean)
+        .join(" ");
+    const every = 2 ** Math.ceil(Math.log2(Math.max(1, 18 / depth)));
+    const ticks = rows.map((_, at) => at).filter((at) => at % every === 0);
+    const picture = {
+      type: "image",
+      source: paint(rows, depth),
+      x0: start + width / 2,
+      dx: width,
+      y0: 0.5 / depth - 0.5,
+      dy: 1 / depth,
+      hoverinfo: "none",
+    };
+    // Plotly offers a selection only where some trace has points.
+    const anchor = { mode: "markers", x: [start], y: [0], opacity: 0, hoverinfo: "skip" };
+    await charts.plot(figure, [picture, anchor], {
+      height: Math.min(1100, rows.length * depth + 44),
+      margin: { l: 76, r: 26, t: 32, b: 12 },
+      dragmode: "select",
+      selectdirection: "any",
+      newselection: { line: { color: charts.colour("text"), width: 2, dash: "solid" } },
+      showlegend: false,
+      xaxis: { range: [start, end], side: "top", ticksuffix: ` ${unit}`, fixedrange: true },
+      yaxis: {
+        range: [rows.length - 0.5, -0.5],
+        tickvals: ticks,
+        ticktext: ticks.map((at) => name(rows[at])),
+        scaleanchor: false,
+        showgrid: false,
+        fixedrange: true,
+      },
+    });
+
+    const clamp = (value, least, most) => Math.min(most, Math.max(least, value));
+    const rowAt = (y) => clamp(Math.round(y), 0, rows.length - 1);
+    const digits = clamp(Math.ceil(-Math.log10(width)) + 1, 0, Math.log10(scale));
+    const time = (x) => `${clamp(x, start, end).toFixed(digits)}${unit.replace("µ", "u")}`;
+    figure.on("plotly_hover", ({ points: [{ x, y }] }) => {
+      const [row, bin] = [rows[rowAt(y)], clamp(Math.floor((x - start) / width), 0, bins - 1)];
+      const shares = LAYERS.filter((layer) => row[layer][bin] !== null).map(
+        (layer) => `${layer} ${Math.round(100 * row[layer][bin])}%`,
+      );
+      readout.textContent = `${name(row)} at ${time(x)}: ${shares.join(", ") || "not captured"}`;
+    });
+    figure.on("plotly_unhover", () => (readout.textContent = ""));
+    figure.on("plotly_selected", (selection) => {
+      if (!selection?.range) return;
+      const [x, y] = [selection.range.x, selection.range.y].map((r) => [...r].sort((a, b) => a - b));
+      const ranks = rows.slice(rowAt(y[0]), rowAt(y[1]) + 1).map((row) => row.rank);
+      form.elements.window.value = x.map(time).join(":");
+      form.elements.ranks.value = ranks.includes(null) ? "" : spell(ranks);
+    });
+    figure.on("plotly_deselect", () => form.reset());
+  }
+
+  const bins = form.dataset.members > 64 && !form.elements.ranks.value ? 300 : 1000;
+  const answer = page.ask(address("overview", ["window", "ranks"], { bins })).then((r) => r.json());
+  const show = () =>
+    answer.then(draw).catch((error) => page.note(figure, "notice error", error.message));
+  addEventListener("theme", show);
+  show();
+})();

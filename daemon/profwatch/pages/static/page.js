@@ -1,0 +1,103 @@
+// What every page and single file has: the theme, local times, sorting and keys.
+// It runs before the body is drawn, so that a dark page never flashes white.
+"use strict";
+
+const page = (() => {
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const root = document.documentElement;
+
+  function preferred(choice) {
+    try {
+      if (choice) localStorage.setItem("profwatch-theme", choice);
+      choice = localStorage.getItem("profwatch-theme");
+    } catch {
+      // Storage may be forbidden, as in a mail viewer. The choice then lasts for this page.
+    }
+    root.dataset.theme = choice || (system.matches ? "dark" : "light");
+    dispatchEvent(new Event("theme"));
+  }
+
+  function localTime(date) {
+    const shifted = new Date(date.getTime() - date.getTimezoneOffset() * 60000);
+    return shifted.toISOString().slice(0, 19).replace("T", " ");
+  }
+
+  function sortBy(header) {
+    const body = header.closest("table").tBodies[0];
+    const first = header.matches(".n") ? "descending" : "ascending";
+    const second = header.matches(".n") ? "ascending" : "descending";
+    const order = header.getAttribute("aria-sort") === first ? second : first;
+    for (const each of header.parentNode.cells) each.removeAttribute("aria-sort");
+    header.setAttribute("aria-sort", order);
+    const key = (row) => {
+      const cell = row.cells[header.cellIndex];
+      return cell.dataset.value ?? cell.textContent;
+    };
+    const words = new Intl.Collator(undefined, { numeric: true });
+    const compare = (a, b) => (isNaN(a - b) ? words.compare(a, b) : a - b);
+    const sign = order === "ascending" ? 1 : -1;
+    body.append(...[...body.rows].sort((a, b) => sign * compare(key(a), key(b))));
+  }
+
+  /** Prepares new content, at first and whenever a part of the page is replaced. */
+  function prepare(part) {
+    for (const time of part.querySelectorAll("time")) {
+      time.title = time.textContent;
+      time.textContent = localTime(new Date(time.dateTime));
+    }
+    for (const header of part.querySelectorAll("[data-sortable] > thead th")) {
+      const button = document.createElement("button");
+      button.append(...header.childNodes);
+      button.onclick = () => sortBy(header);
+      header.append(button);
+    }
+    dispatchEvent(new CustomEvent("content", { detail: part }));
+  }
+
+  let fading;
+  /** With `seconds` 0, the message stays until the next one, or Escape. */
+  function tell(message, seconds = 6) {
+    const toast = document.getElementById("toast");
+    toast.textContent = message;
+    clearTimeout(fading);
+    if (seconds) fading = setTimeout(() => (toast.textContent = ""), seconds * 1000);
+  }
+
+  function note(place, className, textContent) {
+    place.classList.remove("loading");
+    place.replaceChildren(Object.assign(document.createElement("p"), { className, textContent }));
+  }
+
+  /** `fetch`, whose failures are errors in words for the user. */
+  async function ask(url, options) {
+    const response = await fetch(url, options).catch(() => {
+      throw new Error("The daemon does not answer. Is it still running?");
+    });
+    if (response.ok) return response;
+    const body = await response.json().catch(() => ({}));
+    throw new Error(body.error || `The daemon answered with status ${response.status}.`);
+  }
+
+  preferred();
+  system.addEventListener("change", () => preferred());
+  addEventListener("DOMContentLoaded", () => {
+    document.getElementById("theme").onclick = () =>
+      preferred(root.dataset.theme === "dark" ? "light" : "dark");
+    prepare(document);
+  });
+  addEventListener("keydown", (event) => {
+    const typing = event.target.matches("input, textarea, select");
+    const field = document.querySelector("[data-shortcut]");
+    const held = event.ctrlKey || event.metaKey;
+    if (event.key === "/" && field && !typing && !held) {
+      event.preventDefault();
+      field.focus();
+    } else if (event.key === "Enter" && held && typing) {
+      event.target.form.requestSubmit();
+    } else if (event.key === "Escape") {
+      tell("");
+    }
+  });
+
+  return { ask, localTime, note, prepare, tell };
+})();

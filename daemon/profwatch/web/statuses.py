@@ -1,0 +1,10 @@
+"""The HTTP status of each expected error."""
+
+from ..catalog import NotCatalogued
+from ..errors import ProfwatchError, TimedOut, UsageError
+
+_STATUS = ((UsageError, 400), (NotCatalogued, 404), (TimedOut, 504), (ProfwatchError, 409))
+
+
+def status_of(error: Exception) -> int:
+    return next(status for kind, status in _STATUS if isinstance(error, kind))
