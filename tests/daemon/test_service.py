@@ -202,7 +202,7 @@ def test_another_origins_folder_goes_through_the_same_commit_once(host, start, t
         staged = shutil.copytree(folder, host.state.staging / "bundle")
         assert bool(service.commit(staged, Manifest.load(staged))) == is_news
         assert not staged.exists()
-    rows = service.catalog.rows("SELECT id, origin, path FROM finished_profiles WHERE present")
+    rows = service.catalog.rows("SELECT id, origin, path FROM finished_profiles ORDER BY id")
     assert [row["origin"] for row in rows] == [host.state.origin(), other.state.origin()]
     assert rows[0]["path"] == rows[1]["path"]
 

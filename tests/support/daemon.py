@@ -29,14 +29,14 @@ QUICK = {
 }
 
 
-def eventually(probe, what="the condition", patience=PATIENCE):
+def eventually(probe, what="the condition", patience=PATIENCE, pause=0.03):
     """The first true value that `probe` returns."""
     deadline = time.monotonic() + patience
     while not (value := probe()):
         assert time.monotonic() < deadline, (
             f"waited in vain for {what() if callable(what) else what}"
         )
-        time.sleep(0.03)
+        time.sleep(pause)
     return value
 
 
@@ -110,13 +110,13 @@ class Daemon:
         path = self.folder / "log"
         return path.read_text(errors="replace") if path.exists() else ""
 
-    def run(self, *arguments, expect=0):
-        """A command on the same settings and state. Its exit code must be `expect`."""
-        command = [sys.executable, "-m", "profwatch", *map(str, arguments)]
+    def run(self, *arguments, expect=0, patience=5 * PATIENCE, program=("-m", "profwatch")):
+        """A command on the same settings and state. Its exit code must be `expect`, if given."""
+        command = [sys.executable, *program, *map(str, arguments)]
         done = subprocess.run(
-            command, env=self.env, capture_output=True, text=True, timeout=5 * PATIENCE
+            command, env=self.env, capture_output=True, text=True, timeout=patience
         )
-        assert done.returncode == expect, done.stdout + done.stderr
+        assert expect in (None, done.returncode), done.stdout + done.stderr
         return done
 
     def json(self, *arguments, expect=0):

@@ -11,6 +11,7 @@ import logging
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -120,8 +121,11 @@ def update_manifest(catalog: Catalog, profile: Row, **fields: Any) -> bool:
     manifest.path = str(path_of(profile))
     manifest.catalog |= _entry(profile)
     vars(manifest).update(fields)
-    manifest.save(folder)
-    sync(folder / MANIFEST)
+    # By way of staging/, so that neither a kill nor a power cut leaves half a file in a result.
+    with tempfile.TemporaryDirectory(dir=catalog.state.staging) as staged:
+        manifest.save(Path(staged))
+        sync(Path(staged, MANIFEST))
+        Path(staged, MANIFEST).replace(folder / MANIFEST)
     return True
 
 

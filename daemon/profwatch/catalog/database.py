@@ -162,6 +162,16 @@ def explain(state: State, error: sqlite3.Error) -> ProfwatchError:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return DamagedCatalog(state, error)
+    if code == sqlite3.SQLITE_FULL or _is_full(state):
+        return ProfwatchError(f"The disk of {state.path} is full ({error}). Free some space.")
     if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
         return state.denied(PermissionError(0, str(error)))
     return ProfwatchError(f"Cannot use {state.catalog}: {error}.")
+
+
+def _is_full(state: State) -> bool:
+    """SQLite has other words for a side file that cannot be made."""
+    try:
+        return state.free_bytes() < 65536
+    except OSError:
+        return False

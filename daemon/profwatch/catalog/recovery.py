@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import logging
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from profwatch_handlers.manifest import BadManifest, Manifest
+from profwatch_handlers.manifest import MANIFEST, BadManifest, Manifest
 
 from ..state import State
 from .commit import commit
@@ -30,10 +32,16 @@ def recover(catalog: Catalog, adopt: Adopt) -> int:
     listed = {folder for (folder,) in catalog.execute("SELECT folder FROM profiles")}
     on_disk = {str(folder.relative_to(state.path)) for folder in state.results.glob("*/*")}
     unknown = sorted(on_disk - listed)
-    for name in unknown:
+    # Other hosts' results wait for the end, or their new ids would take those that ours had.
+    origin, pending = state.origin(), collections.deque((name, False) for name in unknown)
+    while pending:
+        name, has_waited = pending.popleft()
         folder = state.path / name
         try:
             manifest = Manifest.load(folder)
+            if manifest.catalog.get("origin") != origin and not has_waited:
+                pending.append((name, True))
+                continue
             interrupted = catalog.value("SELECT 1 FROM profiles WHERE uid = ?", [manifest.uid])
             adopt(folder, manifest, bool(interrupted and manifest.catalog.get("live")))
         except (FileNotFoundError, NotADirectoryError):  # its removal had begun
@@ -76,6 +84,9 @@ def keeps_cache(catalog: Catalog, uid: str) -> bool:
 
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
+        # First, so that what a kill leaves of a result cannot be adopted as a whole one.
+        with contextlib.suppress(OSError):
+            (path / MANIFEST).unlink()
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)

@@ -8,13 +8,22 @@ import sqlite3
 import sys
 
 from ..state import State
-from .database import Catalog, applied_migrations, explain
+from .database import Catalog, DamagedCatalog, applied_migrations, explain
 from .migrations import MIGRATIONS
 
 log = logging.getLogger(__name__)
 
 
 class WritableCatalog(Catalog):
+    def __init__(self, state: State, connection: sqlite3.Connection) -> None:
+        super().__init__(state, connection)
+        self._inode = _inode(state)
+
+    def check_file(self) -> None:
+        """SQLite goes on writing to a file that has been deleted, where nobody can read it."""
+        if _inode(self.state) != self._inode:
+            raise DamagedCatalog(self.state, "it was deleted or replaced while it was in use")
+
     def checkpoint(self) -> None:
         """Empty the write-ahead log, unless a reader still needs it."""
         self.execute("PRAGMA busy_timeout = 0")
@@ -34,7 +43,10 @@ class WritableCatalog(Catalog):
 
 def open_for_writing(state: State) -> WritableCatalog:
     """Creates and migrates the catalog. Refuses one from a newer version."""
-    connection = sqlite3.connect(state.catalog, timeout=5, isolation_level=None)
+    try:
+        connection = sqlite3.connect(state.catalog, timeout=5, isolation_level=None)
+    except sqlite3.Error as error:
+        raise explain(state, error) from error
     catalog = WritableCatalog(state, connection)
     try:
         applied = applied_migrations(catalog)
@@ -53,6 +65,13 @@ def open_for_writing(state: State) -> WritableCatalog:
             raise explain(state, error) from error
         raise
     return catalog
+
+
+def _inode(state: State) -> int | None:
+    try:
+        return state.catalog.stat().st_ino
+    except FileNotFoundError:
+        return None
 
 
 def _enter_wal(catalog: Catalog) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from concurrent.futures import wait
 from typing import TYPE_CHECKING, Any
 
-from ..errors import ProfwatchError
+from ..errors import ProfwatchError, UsageError
 from ..state import State
 from .requests import Ticket
 
@@ -65,10 +65,16 @@ def _converse(service: Service, connection: socket.socket) -> None:
         connection.sendall(json.dumps(message).encode() + b"\n")
 
     latest: dict[str, Any] = {"progress": None}
-    with connection, contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        with connection.makefile("rb") as lines:
-            asked = json.loads(lines.readline(_LONGEST))
-        ticket = Ticket(str(asked["name"]), asked["payload"], lambda p: latest.update(progress=p))
+    with connection, contextlib.suppress(OSError):
+        try:
+            with connection.makefile("rb") as lines:
+                asked = json.loads(lines.readline(_LONGEST))
+            name, payload = str(asked["name"]), asked["payload"]
+        except (ValueError, KeyError, TypeError, RecursionError):
+            refusal = f"A request is one line of JSON, of at most {_LONGEST:,} bytes."
+            send(error=refusal, exit_code=UsageError.exit_code)
+            return
+        ticket = Ticket(name, payload, lambda progress: latest.update(progress=progress))
         try:
             service.requests.submit(ticket)
             while not wait([ticket.answer], 0.2).done:

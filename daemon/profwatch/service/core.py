@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from profwatch_handlers import formats
 from profwatch_handlers.manifest import Manifest
 
-from ..catalog import Row, under
+from ..catalog import Row, path_of, under
 from ..catalog.commit import Committed, commit
 from ..catalog.database import DamagedCatalog, explain
 from ..catalog.queue import Priority, enqueue
@@ -66,7 +66,9 @@ class Service:
         self.beat = time.monotonic()
         self._inbox: queue.SimpleQueue[news.News | Callable[[], object]] = queue.SimpleQueue()
         self._next_tick = 0.0
-        self._failed_write: tuple[float, str] | None = None
+        #: Until when nothing is started, and why.
+        self._held_back = (0.0, "")
+        self._has_dropped_work = False
         self.catalog = open_for_writing(self.state)
         self.tracker = Tracker(self.catalog, self._profile_changed)
         self.roots = Roots(self.catalog, self.post)
@@ -160,6 +162,13 @@ class Service:
     def has_room(self) -> bool:
         return self.state.free_bytes() >= self.settings.storage.min_free
 
+    def hold_back(self, error: BaseException) -> None:
+        """A write has failed: start nothing for a moment."""
+        reason = f"the state in {self.state.path} could not be written ({error})"
+        if self.daemon:
+            self._held_back = (time.monotonic() + _AFTER_STORAGE_ERROR, reason)
+            self._pause(reason)
+
     @staticmethod
     def is_storage_error(error: BaseException) -> bool:
         """Whether the state cannot be written for now, through no fault of the work in hand."""
@@ -221,14 +230,18 @@ class Service:
                 log.warning("Events under %s were lost: %s", item.root.path, item.reason)
 
     def _tick(self) -> None:
+        self.catalog.check_file()
         self.workers.rest(_REST_AFTER)
         reason = ""
-        if self._failed_write and time.monotonic() < self._failed_write[0]:
-            reason = self._failed_write[1]
-        elif not self.has_room():
-            floor = f"storage.min_free ({self.settings.storage.min_free / 1e6:,.0f} MB)"
-            reason = f"the disk of {self.state.path} has less free than {floor}"
-        elif self._failed_write:
+        free, floor = self.state.free_bytes(), self.settings.storage.min_free
+        if free < floor / 2:
+            self.rounds.starve()
+        if free < floor:
+            setting = f"storage.min_free ({floor / 1e6:,.0f} MB)"
+            reason = f"the disk of {self.state.path} has less free than {setting}"
+        elif time.monotonic() < self._held_back[0]:
+            reason = self._held_back[1]
+        elif self._has_dropped_work:
             self._catch_up()
         self._pause(reason)
         self.roots.record()
@@ -250,11 +263,13 @@ class Service:
                 self.catalog.update("profiles", row["id"], {"status": "queued"})
         if self.daemon:
             self.roots.watch(self.settings)
-        self._failed_write = None
+        self._has_dropped_work = False
 
     def _profile_changed(self, before: Row, after: Row | None) -> None:
         if after is None or not after["present"]:
             self.rounds.cancel(before["id"])
+        elif before["present"] and before["raw_path"] != after["raw_path"]:
+            self.roots.start_over(before, moved_to=path_of(after))  # it may be back already
         self.tell(lambda extension: extension.profile_changed(before, after))
 
     @contextmanager
@@ -277,13 +292,12 @@ class Service:
                 damage = explain(self.state, error)
                 if isinstance(damage, DamagedCatalog):
                     raise damage from error
-            if not self.daemon:
+            if not self.daemon or isinstance(error, DamagedCatalog):
                 raise
             if not self.is_storage_error(error):
                 log.exception("A step of the service failed")
-            reason = f"the state in {self.state.path} could not be written ({error})"
-            self._failed_write = (time.monotonic() + _AFTER_STORAGE_ERROR, reason)
-            self._pause(reason)
+            self._has_dropped_work = True
+            self.hold_back(error)
 
 
 def _fulfil(future: Future[T], function: Callable[[], T]) -> None:

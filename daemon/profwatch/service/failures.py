@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+
 from profwatch_handlers.files import UNREADABLE
 from profwatch_handlers.problems import Code, Problem
 
@@ -10,11 +12,16 @@ from ..workers import TaskFailed, WorkerStopped
 WORKER_TIMEOUT = Code("worker_timeout", "error", "The parse took longer than `workers.timeout`.")
 WORKER_MEMORY = Code("worker_memory", "error", "The parse needed more memory than it may have.")
 WORKER_CRASHED = Code("worker_crashed", "error", "The worker process crashed or was killed.")
+DISK_FULL = Code("disk_full", "error", "The result did not fit on the state directory's disk.")
 SYSTEM_ERROR = Code("system_error", "error", "The system refused a read or a write of the parse.")
 INTERNAL_ERROR = Code("internal_error", "error", "The parse met a fault in profwatch itself.")
 KEEPS_CHANGING = Code("keeps_changing", "error", "The files changed during every attempt to parse.")
 
 _RETRY = "then run `profwatch retry`."
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
 
 
 def diagnose(error: BaseException) -> tuple[Problem, bool]:
@@ -32,6 +39,8 @@ def diagnose(error: BaseException) -> tuple[Problem, bool]:
     if {"MemoryError", "OutOfMemoryException"}.intersection(kinds):
         remedy = "Raise parsing.engine_memory and workers.memory"
         return WORKER_MEMORY(f"The parse ran out of memory ({cause}). {remedy}, {_RETRY}"), True
+    if is_disk_full(error):
+        return DISK_FULL(f"{cause}. Make room in the state directory, {_RETRY}"), True
     if "PermissionError" in kinds:
         return UNREADABLE(f"{cause}. Give this user access, {_RETRY}"), False
     if {"OSError", "IOException"}.intersection(kinds):

@@ -28,7 +28,7 @@ from profwatch_handlers.manifest import Outcome
 from .. import __version__
 from ..catalog import STATUSES, Catalog, open_catalog
 from ..catalog.commit import Committed
-from ..text import storable
+from ..text import printable, storable
 
 if TYPE_CHECKING:
     from .core import Service
@@ -45,7 +45,7 @@ def gauge(
     family = GaugeMetricFamily(f"profwatch_{name}", help, labels=[label] if label else [])
     for key, value in values.items() if isinstance(values, dict) else [("", values)]:
         if value is not None:
-            family.add_metric([storable(key)] if label else [], value)
+            family.add_metric([printable(key)] if label else [], value)
     return family
 
 

@@ -11,19 +11,21 @@ from ..catalog import Catalog, Row, path_of, timestamp
 from ..catalog.database import cell
 from ..settings import Root, Settings
 from ..text import storable
-from ..watching.news import News
+from ..watching.news import Doubt, News
 from ..watching.watcher import RootWatcher
 
 log = logging.getLogger(__name__)
 
 
 class Roots:
-    def __init__(self, catalog: Catalog, report: Callable[[News], None]) -> None:
+    def __init__(
+        self, catalog: Catalog, report: Callable[[News | Callable[[], object]], None]
+    ) -> None:
         #: Replaced whole, so that other threads can read it.
         self.watchers: list[RootWatcher] = []
         self._catalog = catalog
         self._report = report
-        self._live_from_ns = time.time_ns()
+        self._live_from = time.monotonic()
         self._written: dict[str, Row] = {}
 
     def watch(self, settings: Settings) -> None:
@@ -32,7 +34,7 @@ class Roots:
         roots = {root.path: root for root in settings.roots}
         tops = {str(path) for path in roots}
         self.watchers = [
-            RootWatcher(root, settings, self._report, self._live_from_ns, tops)
+            RootWatcher(root, settings, self._report, self._live_from, tops)
             for root in roots.values()
         ]
 
@@ -53,11 +55,12 @@ class Roots:
         found = [(w.root, w.top) for w in self.watchers if w.top and path.is_relative_to(w.top)]
         return max(found, key=lambda each: len(each[1].parts), default=None)
 
-    def start_over(self, profile: Row) -> bool:
+    def start_over(self, profile: Row, moved_to: Path | None = None) -> bool:
         """Have a profile settle again. False if no watcher follows it."""
         for watcher in self.watchers:
             if storable(watcher.root.path) == profile["root"]:
-                watcher.start_over(path_of(profile))
+                doubt = Doubt(str(path_of(profile)), profile["kind"], profile["volume"], moved_to)
+                watcher.start_over(doubt)
                 return True
         return False
 

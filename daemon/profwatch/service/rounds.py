@@ -22,8 +22,9 @@ from ..catalog.queue import Priority, next_queued
 from ..catalog.recovery import keeps_cache, remove
 from ..errors import ProfwatchError
 from ..workers import Cancelled, Task, TaskFailed
-from .failures import KEEPS_CHANGING, diagnose
+from .failures import KEEPS_CHANGING, diagnose, is_disk_full
 from .slots import Work
+from .tracking import move_matters
 
 if TYPE_CHECKING:
     from .core import Service
@@ -42,6 +43,7 @@ class Rounds:
         #: Extensions' tasks, and the ids of running captures with data to read early.
         self.waiting: list[Work] = []
         self.early: dict[int, None] = {}
+        self._starved: set[int] = set()
 
     def dispatch(self) -> None:
         down = self._service.roots.down()
@@ -57,6 +59,12 @@ class Rounds:
         for work in self._slots.running:
             if work.profile_id == profile_id:
                 work.cancel.set()
+
+    def starve(self) -> None:
+        """Stop the parses under way before they fill the disk. Their finished pieces stay."""
+        for profile_id in self._busy():
+            self._starved.add(profile_id)
+            self.cancel(profile_id)
 
     def _busy(self) -> list[int]:
         return [work.profile_id for work in self._slots.running if work.profile_id]
@@ -77,7 +85,8 @@ class Rounds:
         staged = state.staging / uuid.uuid4().hex
         previous = state.path / row["folder"] if row["folder"] else None
         options = self._service.settings.options(cores=max(1, idle // max(1, queued)))
-        arguments = (path_of(row), staged, previous, state.caches / row["uid"], options)
+        cache, distrust = state.caches / row["uid"], row["readers"] is None
+        arguments = (path_of(row), staged, previous, cache, options, distrust)
         task = Task("profwatch.service.parse_tasks:parse", arguments, reports_progress=True)
         done = functools.partial(self._parsed, row, staged, time.monotonic())
         is_small = (row["source_bytes"] or 0) <= small
@@ -100,6 +109,7 @@ class Rounds:
     def _read_early(self, row: Row, outcome: Future[Any]) -> None:
         # It only saves time. Whatever is wrong with the files, the parse will name.
         log.debug("Read %s early: %s", row["path"], outcome.exception() or "done")
+        self._starved.discard(row["id"])
         self._tidy_cache(row["uid"])
 
     def _parsed(self, started: Row, staged: Path, began: float, outcome: Future[Any]) -> None:
@@ -109,8 +119,12 @@ class Rounds:
                 return
             if error := outcome.exception():
                 manifest = self._after_error(row, started, staged, error)
+            elif move_matters(started, path_of(row)):
+                manifest = self._after_error(row, started, staged, Cancelled())
             else:
                 manifest = self._if_current(row, started, Manifest.load(staged))
+                if manifest and outcome.result():
+                    self._catalog.update("profiles", row["id"], {"digest": None})
             if manifest:
                 self._commit(row, staged, manifest, time.monotonic() - began)
         except Exception as error:
@@ -121,7 +135,9 @@ class Rounds:
                 problem, _ = diagnose(error)
                 self._commit(row, staged, self._failure(started, staged, problem), 0.0)
         finally:
-            remove(staged)
+            self._starved.discard(started["id"])
+            for leftover in staged.parent.glob(f"{staged.name}*"):
+                remove(leftover)
             self._tidy_cache(started["uid"])
 
     def _if_current(self, row: Row, started: Row, manifest: Manifest) -> Manifest | None:
@@ -144,7 +160,13 @@ class Rounds:
         workers = self._service.settings.workers
         tries = row["attempts"] + 1
         again: Row = {"status": "queued", "attempts": tries}
-        is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        if isinstance(error, Cancelled) and row["id"] in self._starved:
+            error = OSError(errno.ENOSPC, "The disk fell below half of storage.min_free")
+        is_full = is_disk_full(error)
+        # If that makes room, the result may never fit, and its tries must come to an end.
+        remove(staged)
+        if is_full:
+            self._service.hold_back(error)
         if isinstance(error, Cancelled) or row["raw_path"] != started["raw_path"]:
             again["attempts"] = row["attempts"]
         elif is_full and not self._service.has_room():

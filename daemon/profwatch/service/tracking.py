@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from profwatch_handlers.layout import same_capture
+from profwatch_handlers.layout.names import host_in_name
 
 from ..catalog import PENDING, Catalog, Row, path_of, timestamp, under
 from ..catalog.commit import update_manifest
@@ -149,16 +150,25 @@ def _shares_a_file(row: Row, news: Seen) -> bool:
 
 
 def _is_other_capture(row: Row, news: Seen) -> bool:
-    if row["result"] is None:
-        return False
     marks = json.loads(row["marks"])
     if marks.keys() & news.marks.keys():
         return not same_capture(marks, news.marks)
     return row["inode"] != news.inode and not _shares_a_file(row, news)
 
 
+def move_matters(row: Row, path: Path) -> bool:
+    """Whether the same files would give another result at a new path."""
+    before = path_of(row)
+    names_itself = row["result"] == "unsupported"  # in its remedy
+    return before != path and (names_itself or host_in_name(before.name) != host_in_name(path.name))
+
+
 def _round(row: Row | None, news: Seen) -> Row:
-    unchanged = row is not None and row["stamp"] == news.stamp
+    unchanged = (
+        row is not None
+        and (row["stamp"], row["kind"]) == (news.stamp, news.kind)
+        and not move_matters(row, news.path)
+    )
     if row and unchanged and row["status"] != "collecting":
         return {}
     priority = Priority.LIVE if news.live else Priority.BACKLOG

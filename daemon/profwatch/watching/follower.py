@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import errno
 import logging
 import math
@@ -19,10 +20,10 @@ from profwatch_handlers.files import Inventory
 from profwatch_handlers.layout import Found, Kind
 
 from ..settings import Root, Settings
-from .identity import Volumes, anchors
+from .identity import Volumes, anchors, is_direct
 from .inner_watches import InnerWatches
 from .inotify import Watches
-from .news import EarlyData, Gone, News, Seen
+from .news import Doubt, EarlyData, Gone, News, Seen
 from .settling import Quiet
 
 log = logging.getLogger(__name__)
@@ -52,9 +53,9 @@ class Follower:
         settings: Settings,
         report: Callable[[News], None],
         watches: Watches,
-        live_from_ns: int | None,
+        live_from: float | None,
     ) -> None:
-        """Changes from `live_from_ns` on are live. With None, profiles are taken as they lie."""
+        """Changes from the monotonic `live_from` on are live. None takes profiles as they lie."""
         self.volumes = Volumes(top)
         #: Directories that have stopped being a profile, and so may hold some.
         self.emptied: list[Path] = []
@@ -65,7 +66,7 @@ class Follower:
         self._report = report
         self._watches = watches
         self._inner = InnerWatches(watches)
-        self._live_from_ns = live_from_ns
+        self._live_from = live_from
         self._known: dict[str, Known] = {}
         self._sorted: list[str] = []
         self._quiet: dict[str, Quiet] = {}
@@ -103,11 +104,16 @@ class Follower:
         """Something has happened to a known profile: look soon, but not at every write."""
         self._schedule(path, max(time.monotonic(), self._not_before.get(path, 0)))
 
-    def start_over(self, path: str) -> None:
-        """The catalog has given up a round, so report the profile even if nothing has changed."""
-        if known := self._known.get(path):
-            known.stamp = None
-            self.touch(path)
+    def start_over(self, doubt: Doubt) -> None:
+        """Report a profile even if nothing has changed."""
+        with contextlib.suppress(OSError):
+            # A bind mount or a hard link shows one profile at two paths, which would take turns.
+            if doubt.moved_to and os.path.samestat(os.lstat(doubt.path), doubt.moved_to.lstat()):
+                return
+        self.remember(doubt.path, doubt.kind, None, doubt.volume)
+        if quiet := self._quiet.get(doubt.path):
+            quiet.reported = ("", "")
+        self.touch(doubt.path)
 
     def next_due(self) -> float:
         return min(self._due.values(), default=math.inf)
@@ -126,7 +132,7 @@ class Follower:
         if path not in self._known:
             return
         try:
-            kind = None if os.path.islink(path) else layout.recognise(Path(path))
+            kind = layout.recognise(Path(path)) if is_direct(path) else None
         except OSError as error:
             log.debug("Cannot look at %s: %s", path, error)
             return
@@ -170,9 +176,10 @@ class Follower:
             if known.volume is None or known.volume == volume:
                 return
             self.volumes.proved_same(known.volume, volume)
-        elif self._live_from_ns is not None:
+        elif self._live_from is not None:
             quiet = self._time(found, inventory)
-            live = quiet.live or inventory.changed_ns >= self._live_from_ns
+            age = (time.time_ns() - inventory.changed_ns) / 1e9
+            live = quiet.live or age <= time.monotonic() - self._live_from
             if path in self._quiet:
                 waiting_for = quiet.reason
                 if not self._worth_reporting(path, quiet, stamp):
@@ -181,7 +188,7 @@ class Follower:
         self._report(
             Seen(
                 root=self._root,
-                watched=self._live_from_ns is not None,
+                watched=self._live_from is not None,
                 path=found.path,
                 kind=found.kind,
                 stamp=stamp,
@@ -212,7 +219,7 @@ class Follower:
         if settled:
             del self._quiet[path]
             self._not_before.pop(path, None)
-            self._inner.settled(path)
+            self._inner.settled(path, whole=quiet.readiness.state != layout.State.INCOMPLETE)
             return quiet
         if quiet.early_read_due(inventory, now, settling.early):
             self._report(EarlyData(found.path))
@@ -239,8 +246,8 @@ class Follower:
     def _missing(self, path: str) -> None:
         if not self.volumes.root_is_there():
             return
-        known, remains = self._known[path], os.path.isdir(path) and not os.path.islink(path)
-        if self._live_from_ns is not None:
+        known, remains = self._known[path], os.path.isdir(path) and is_direct(path)
+        if self._live_from is not None:
             # The vendor's analysis deletes its output folder before it writes it again.
             patience = max(_RENAME, self._settings.settling.whole if remains else 0)
             until = self._missing_since.setdefault(path, time.monotonic()) + patience

@@ -22,6 +22,11 @@ def anchors(path: Path, inventory: Inventory) -> list[str]:
     return [hashlib.blake2b(each, digest_size=6).hexdigest() for each in prints]
 
 
+def is_direct(path: str) -> bool:
+    """Whether no symlink lies on the way to a path, which need not exist."""
+    return os.path.realpath(path) == path
+
+
 class Volumes:
     """Names the storage that a profile was seen on: its device, and its root's depth and inode."""
 
@@ -49,7 +54,8 @@ class Volumes:
         """Whether the storage that held a missing profile is still where it was."""
         device, depth, inode = map(int, self._now_called.get(volume, volume).split(":"))
         try:
-            nearest = next(folder for folder in (path, *path.parents) if os.path.isdir(folder))
+            above = map(str, (path, *path.parents))
+            nearest = Path(next(each for each in above if os.path.isdir(each) and is_direct(each)))
             if depth <= len(self._top.parts) and Path(*path.parts[:depth]).stat().st_ino != inode:
                 return False
             return nearest.lstat().st_dev == device

@@ -16,6 +16,8 @@ _LASTING = re.compile(
 ).fullmatch
 #: So many of the profiles that settled last keep all their watches, for so many seconds.
 _RECENT, _RECENT_FOR = 16, 300.0
+#: So many that settled with something lacking keep them for good: the rest may come at any time.
+_LACKING = 64
 
 
 class InnerWatches:
@@ -25,6 +27,7 @@ class InnerWatches:
         self._watches = watches
         self._extra: dict[str, dict[int, str]] = {}
         self._expiry: dict[str, float] = {}
+        self._lacking: dict[str, None] = {}
 
     def cover(self, path: str, inventory: Inventory, *, changing: bool) -> None:
         if self._watches.fd is None or str(inventory.base) != path:  # a loose database
@@ -32,6 +35,7 @@ class InnerWatches:
         if changing:
             self._extra.setdefault(path, {})
             self._expiry.pop(path, None)
+            self._lacking.pop(path, None)
         self._watches.add(path, writes=True)
         for folder in inventory.folders:
             inner = f"{path}/{folder}"
@@ -40,9 +44,13 @@ class InnerWatches:
             elif path in self._extra and (watch := self._watches.add(inner, writes=True)):
                 self._extra[path][watch] = inner
 
-    def settled(self, path: str) -> None:
-        if path in self._extra:
+    def settled(self, path: str, *, whole: bool) -> None:
+        if path in self._extra and whole:
             self._expiry[path] = time.monotonic() + _RECENT_FOR
+        elif path in self._extra:
+            self._lacking[path] = None
+            if len(self._lacking) > _LACKING:
+                self.release(next(iter(self._lacking)))
         self.expire()
 
     def expire(self) -> None:
@@ -52,5 +60,6 @@ class InnerWatches:
 
     def release(self, path: str) -> None:
         self._expiry.pop(path, None)
+        self._lacking.pop(path, None)
         for watch, inner in self._extra.pop(path, {}).items():
             self._watches.remove(watch, inner)

@@ -57,4 +57,14 @@ class EventsLost:
     reason: str
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """The other way round: the catalog no longer holds what it was last told of a path."""
+
+    path: str
+    kind: str
+    volume: str | None
+    moved_to: Path | None = None
+
+
 News = Seen | Gone | EarlyData | RootUp | EventsLost

@@ -15,6 +15,7 @@ from ..catalog import open_catalog, under
 from ..settings import Root, Settings
 from ..state import State
 from .follower import Follower
+from .identity import is_direct
 from .inotify import Event, Watches
 from .news import News
 
@@ -32,7 +33,7 @@ class Tree:
         report: Callable[[News], None],
         *,
         watches: Watches | None = None,
-        live_from_ns: int | None = None,
+        live_from: float | None = None,
         other_roots: Collection[str] = (),
     ) -> None:
         """`top` is the root's resolved path. Another root inside it looks after itself."""
@@ -40,7 +41,7 @@ class Tree:
         #: What the last sweep left out, and why.
         self.skipped: dict[str, str] = {}
         self._watches = Watches() if watches is None else watches
-        self.follower = Follower(root, top, settings, report, self._watches, live_from_ns)
+        self.follower = Follower(root, top, settings, report, self._watches, live_from)
         self._state = State(settings.state_dir)
         self._depth = settings.limits.directory_depth
         self._prefix = len(str(top).rstrip("/")) + 1
@@ -100,7 +101,7 @@ class Tree:
                 if folder not in follower and (kind := layout.recognise(Path(folder))):
                     follower.look(layout.Found(Path(folder), kind))
         for path in sorted(arrived):
-            if not os.path.islink(path) and not follower.owner(path, not path.endswith(".db")):
+            if is_direct(path) and not follower.owner(path, not path.endswith(".db")):
                 with contextlib.suppress(OSError):  # gone again, or left for the sweep to name
                     self._search(Path(path), between)
         for path in left:
@@ -126,7 +127,8 @@ class Tree:
         return seen
 
     def _skip(self, path: Path, reason: str) -> None:
-        if len(self.skipped) < _MOST_SKIPPED:
+        # A directory may have become a symlink since it was found, and names behind it are private.
+        if len(self.skipped) < _MOST_SKIPPED and is_direct(str(path.parent)):
             self.skipped[str(path)] = reason
 
     def _above(self, path: str) -> Iterable[str]:

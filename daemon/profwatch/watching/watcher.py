@@ -17,7 +17,7 @@ from pathlib import Path
 from ..settings import Root, Settings
 from .inotify import Watches
 from .mounts import reaches_network
-from .news import EventsLost, News, RootUp
+from .news import Doubt, EventsLost, News, RootUp
 from .tree import Tree
 
 log = logging.getLogger(__name__)
@@ -54,8 +54,8 @@ class RootWatcher:
         self,
         root: Root,
         settings: Settings,
-        report: Callable[[News], None],
-        live_from_ns: int,
+        post: Callable[[News | Callable[[], object]], None],
+        live_from: float,
         tops: set[str],
     ) -> None:
         """`tops` is shared by all watchers, and holds the resolved paths of their roots."""
@@ -63,13 +63,13 @@ class RootWatcher:
         self.health = Health()
         self.top: Path | None = None
         self._settings = settings
-        self._report = report
-        self._live_from_ns = live_from_ns
+        self._post = post
+        self._live_from = live_from
         self._tops = tops
         self._tree: Tree | None = None
         self._watches = Watches()
         self._stopping = threading.Event()
-        self._abandoned: queue.SimpleQueue[Path] = queue.SimpleQueue()
+        self._abandoned: queue.SimpleQueue[Doubt] = queue.SimpleQueue()
         self._sweep_asked = self._sweep_needed = False
         self._rested_at = self._attended = self._checked = self._attending_cost = 0.0
         threading.Thread(target=self._run, name=f"root {root.path}", daemon=True).start()
@@ -84,12 +84,17 @@ class RootWatcher:
         """Sweep soon, if the root is watched in this way."""
         self._sweep_asked |= watch == self.health.watch
 
-    def start_over(self, path: Path) -> None:
-        self._abandoned.put(path)
+    def start_over(self, doubt: Doubt) -> None:
+        self._abandoned.put(doubt)
 
     def stop(self) -> None:
         """Does not wait: the thread may be stuck in a mount."""
         self._stopping.set()
+
+    def _report(self, news: News) -> None:
+        if self._stopping.is_set():  # its successor must not be contradicted
+            raise _Interrupted
+        self._post(news)
 
     def _run(self) -> None:
         while not self._stopping.is_set():
@@ -149,9 +154,13 @@ class RootWatcher:
             self._settings,
             self._report,
             watches=self._watches,
-            live_from_ns=self._live_from_ns,
+            live_from=self._live_from,
             other_roots=self._tops,
         )
+        # The catalog is recalled only once it has taken in all that was reported before.
+        self._post((taken := threading.Event()).set)
+        while not taken.wait(_CHECK):
+            self._beat()
         self._tree.recall(top)
         self._tops.add(str(top))
         self.top, self.health.watch, self.health.problem = top, mode, ""
@@ -184,7 +193,7 @@ class RootWatcher:
     def _attend(self, tree: Tree) -> None:
         began = time.thread_time()
         while not self._abandoned.empty():
-            tree.follower.start_over(str(self._abandoned.get()))
+            tree.follower.start_over(self._abandoned.get())
         tree.handle(self._watches.read(), self._beat)
         tree.follower.look_at_due(until=time.monotonic() + 0.2)
         tree.search_emptied(self._beat)
