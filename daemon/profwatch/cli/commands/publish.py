@@ -1,0 +1,77 @@
+from __future__ import annotations
+
+import collections
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from ...errors import ProfwatchError, UsageError
+from ...settings.fleet import Location, location
+from ...text import printable
+from ..options import Context, Parsed, with_context, with_format
+from ..output import human_size, print_rows
+from ..progress import progress_bar
+
+_COLUMNS = ("id", "status", "revision", "bytes", "path")
+
+
+@click.command()
+@click.argument("destination", metavar="DEST", required=False, type=Parsed("store", location))
+@click.option(
+    "--events/--no-events",
+    default=None,
+    help="Send events and timelines too, for the hub to fetch. Default: publish.events.",
+)
+@click.option("--repair", is_flag=True, help="Read back what is there, and mend what differs.")
+@with_context
+@with_format
+def command(
+    context: Context, destination: Location | None, events: bool | None, repair: bool, format: str
+) -> None:
+    """Send finished results to a shared directory or an s3:// URL, for a hub to collect.
+
+    Only what DEST lacks is sent. Without DEST, it is the setting publish.destination, to which a
+    running daemon sends by itself.
+    """
+    from ...fleet import hosts
+    from ...fleet.publishing import COLUMNS, Publisher, check_destination
+    from ...fleet.stores import open_store
+    from ...state import UMASK
+
+    settings, state = context.settings, context.state
+    destination = destination or settings.publish.destination
+    if not destination:
+        raise UsageError("Name a directory or an s3:// URL: `profwatch publish DEST`.")
+    check_destination(settings, destination)
+    store = open_store(destination)
+    with context.catalog() as catalog:
+        query = f"SELECT {COLUMNS} FROM profiles WHERE origin = ? AND result IS NOT NULL"
+        profiles = catalog.rows(f"{query} ORDER BY id DESC", [state.origin()])
+    if isinstance(destination, Path):
+        os.umask(UMASK)
+        try:
+            destination.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ProfwatchError(f"Cannot create {destination}: {error.strerror}.") from error
+    events = settings.publish.events if events is None else events
+    rows = []
+    with progress_bar() as show:
+        for row in Publisher(state, store, events=events, repair=repair).send(profiles):
+            rows.append(row)
+            show("Publishing", len(rows), len(profiles))
+    counts = collections.Counter(row["status"] for row in rows)
+    is_regular = destination == settings.publish.destination and "listen" in (state.holder() or {})
+    interval = settings.publish.interval if is_regular else None
+    hosts.report(store, state.origin(), hosts.new_mark(), interval, counts["failed"])
+
+    changed = sorted((r for r in rows if r["status"] != "unchanged"), key=lambda r: r["id"])
+    print_rows(changed, format, _COLUMNS if format == "table" else (*_COLUMNS, "problem"))
+    sys.stdout.flush()
+    size = human_size(sum(row["bytes"] for row in rows))
+    lines = [f"{row['id']} was not sent: {row['problem']}" for row in changed if row["problem"]]
+    lines.append(f"Sent {counts['sent']:,} ({size}); {counts['unchanged']:,} already there.")
+    click.echo("\n".join(map(printable, lines)), err=True)
+    if counts["failed"]:
+        raise ProfwatchError(f"{counts['failed']} of {len(rows)} results could not be sent.")

@@ -1,0 +1,110 @@
+"""The format of a bundle: a result folder's files, and a sealed manifest that is written last.
+
+    <origin>.host.json
+    <origin>/files/<uid>-<revision>/...
+    <origin>/manifests/<uid>-<revision>-<edition>-<tag>[-events].manifest.json
+
+A manifest's name says all that decides whether it is new, so one listing is enough to tell.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from profwatch_handlers.manifest import Manifest
+
+from ..errors import ProfwatchError
+
+FORMAT = 1
+LARGEST_MANIFEST = 64_000_000
+ORIGIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+TIMELINE_INDEX = "timeline-index.json"
+
+_NAME = re.compile(
+    r"([0-9a-f]{32})-([1-9][0-9]{0,8})-([1-9][0-9]{0,8})-([0-9a-f]{12})(-events)?\.manifest\.json"
+)
+_EVENT_TABLES = ("events", "added_events", "timeline_spans")
+
+
+class Refused(ProfwatchError):
+    """One bundle cannot be taken, or made. The message is a clause that says why."""
+
+
+class Name(NamedTuple):
+    origin: str
+    uid: str
+    revision: int
+    #: Counts manifests of one revision: the profile has moved or gone, or events were added.
+    edition: int
+    #: Stands for the catalog's row that the manifest was made from.
+    tag: str
+    events: bool
+
+    @property
+    def key(self) -> str:
+        name = f"{self.uid}-{self.revision}-{self.edition}-{self.tag}{'-events' * self.events}"
+        return f"{manifests_of(self.origin)}/{name}.manifest.json"
+
+    @property
+    def folder(self) -> str:
+        return f"{self.origin}/files/{self.uid}-{self.revision}"
+
+
+class Contents(msgspec.Struct):
+    """What a manifest says under `bundle`."""
+
+    format: int
+    #: The size of every file that was sent.
+    files: dict[str, Annotated[int, msgspec.Meta(ge=0, le=2**62)]]
+
+
+def manifests_of(origin: str) -> str:
+    return f"{origin}/manifests"
+
+
+def names_by_uid(origin: str, listed: Iterable[str]) -> dict[str, list[Name]]:
+    """Each profile's manifests, the newest last. Other files are no bundles."""
+    names = [
+        Name(origin, match[1], int(match[2]), int(match[3]), match[4], bool(match[5]))
+        for match in map(_NAME.fullmatch, listed)
+        if match
+    ]
+    found: dict[str, list[Name]] = {}
+    for name in sorted(names):
+        found.setdefault(name.uid, []).append(name)
+    return found
+
+
+def event_files(manifest: Manifest) -> set[str]:
+    """What a hub can do without. Kernels are among it if their binned activity stands in."""
+    tables = [*_EVENT_TABLES, *(["kernels"] if manifest.tables.get("timeline_activity") else [])]
+    return {path for table in tables for path in manifest.tables.get(table, [])} | {
+        artifact.path for artifact in manifest.artifacts if artifact.kind == "timeline"
+    }
+
+
+def used_files(manifest: Manifest) -> set[str]:
+    """A folder also has tables that a later stage has replaced, which only a new parse reads."""
+    used = {path for paths in manifest.tables.values() for path in paths}
+    used |= {artifact.path for artifact in manifest.artifacts}
+    return used | {TIMELINE_INDEX}.intersection(manifest.checksums)
+
+
+def seal(manifest: Manifest, sizes: dict[str, int]) -> bytes:
+    document = json.loads(json.dumps(manifest, default=vars))
+    document["bundle"] = {"format": FORMAT, "files": sizes}
+    return _encode(document | {"seal": seal_of(document)})
+
+
+def seal_of(document: dict[str, Any]) -> str:
+    return hashlib.sha256(_encode({k: v for k, v in document.items() if k != "seal"})).hexdigest()
+
+
+def _encode(document: dict[str, Any]) -> bytes:
+    return json.dumps(document, separators=(",", ":"), allow_nan=False).encode()

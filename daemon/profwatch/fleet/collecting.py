@@ -1,0 +1,208 @@
+"""Finds new bundles in a store, and brings each to the writer once it has been checked."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import wait
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+
+from ..catalog import Row, timestamp
+from ..catalog.recovery import remove
+from ..errors import ProfwatchError
+from ..state import sync
+from ..text import printable, storable
+from . import bundles, hosts, intake
+from .bundles import Name, Refused
+from .checking import Bundle, Schema, check_index, check_rows, read_bundle, schema_of
+from .stores import Store, Unreachable, Unreadable
+from .transfers import download, make_folders, side_by_side
+
+if TYPE_CHECKING:
+    from ..service.core import Service
+
+T = TypeVar("T")
+
+#: Hosts' marks are hints. So often, every host's bundles are listed whatever its mark says.
+_SWEEP = 600.0
+#: How long a continuous collector leaves a refused bundle alone.
+_RETRY_REFUSED_NS = 3600 * 10**9
+
+
+class Collector:
+    """`collect` runs on a thread of its own, and has the writer's thread use the catalog."""
+
+    def __init__(self, service: Service, store: Store, *, events: bool, continuous: bool) -> None:
+        self._service, self._catalog, self._store = service, service.catalog, store
+        self._events, self._continuous = events, continuous
+        self._source = storable(store.location)
+        self._schema: Schema = {}
+        #: By origin: its report's version in the store, its mark, and the mark when last listed.
+        self._versions: dict[str, str] = {}
+        self._marks: dict[str, str] = {}
+        self._listed: dict[str, str | None] = {}
+        self._next_sweep = 0.0
+        #: Bundles dealt with and bundles found, in this pass.
+        self.progress = (0, 0)
+        self.stopped = False
+
+    def collect(self) -> Row:
+        """One pass: bundles taken by origin, and what was refused. Raises `Unreachable`."""
+        problems: list[str] = []
+        self._schema = self._schema or self._write(lambda: schema_of(self._catalog))
+        if time.monotonic() >= self._next_sweep:
+            self._listed.clear()
+            self._next_sweep = time.monotonic() + _SWEEP
+        due = [
+            origin
+            for origin in self._hear(problems)
+            if origin not in self._listed or self._listed[origin] != self._marks.get(origin)
+        ]
+        found = side_by_side(lambda origin: self._new(origin, problems), due, self._is_over)
+        names = sorted(name for names in found for name in names)
+        taken: dict[str, int] = {}
+        self.progress = (0, len(names))
+        for name, outcome in side_by_side(self._outcome, names, self._is_over):
+            self.progress = (self.progress[0] + 1, len(names))
+            if outcome is True:
+                taken[name.origin] = taken.get(name.origin, 0) + 1
+            elif outcome:
+                problems.append(f"Refused {self._source}/{name.key}: {outcome}.")
+        self._listed |= {origin: self._marks.get(origin) for origin in due}
+        return {"taken": taken, "problems": sorted(problems)}
+
+    def _hear(self, problems: list[str]) -> list[str]:
+        """Record the reports that have changed, and return the other origins in the store."""
+        files, folders = self._store.list("")
+        versions = {
+            name.removesuffix(hosts.SUFFIX): entry.version
+            for name, entry in files.items()
+            if name.endswith(hosts.SUFFIX)
+        }
+        others = {*versions, *folders} - {self._service.state.origin()}
+        origins = sorted(filter(bundles.ORIGIN.fullmatch, others))
+        changed = [o for o in origins if versions.get(o) not in (None, self._versions.get(o))]
+        reports: dict[str, hosts.Report] = {}
+
+        def read(origin: str) -> None:
+            try:
+                reports[origin] = hosts.read_report(self._store, origin)
+            except (Unreadable, msgspec.MsgspecError, ValueError, RecursionError) as error:
+                problems.append(f"Refused {self._source}/{origin}{hosts.SUFFIX}: {error}.")
+
+        list(side_by_side(read, changed, self._is_over))
+        if reports:
+            self._write(lambda: hosts.record(self._catalog, reports))
+        self._versions = versions
+        self._marks |= {origin: said.mark for origin, said in reports.items()}
+        return origins
+
+    def _new(self, origin: str, problems: list[str]) -> list[Name]:
+        try:
+            listed = self._store.list(bundles.manifests_of(origin)).files
+        except Unreachable as error:
+            self._store.list("")  # if the store as a whole answers, only this host is held up
+            problems.append(str(error))
+            return []
+        newest = [names[-1] for names in bundles.names_by_uid(origin, listed).values()]
+        known = self._write(lambda: self._known(origin)) if newest else {}
+        return [name for name in newest if self._is_wanted(name, known.get(name.key))]
+
+    def _known(self, origin: str) -> dict[str, Row]:
+        self._catalog.execute("INSERT OR IGNORE INTO hosts (origin) VALUES (?)", [origin])
+        query = (
+            "SELECT name, with_events, refusal, collected_at, p.id FROM bundles b "
+            "LEFT JOIN profiles p USING (uid) WHERE b.origin = ? AND source = ?"
+        )
+        return {row["name"]: row for row in self._catalog.rows(query, [origin, self._source])}
+
+    def _is_wanted(self, name: Name, known: Row | None) -> bool:
+        if known is None:
+            return True
+        if known["refusal"]:
+            rested = known["collected_at"] < timestamp(time.time_ns() - _RETRY_REFUSED_NS)
+            return rested or not self._continuous
+        return self._events and name.events and not known["with_events"] and bool(known["id"])
+
+    def _outcome(self, name: Name) -> tuple[Name, bool | str]:
+        """Whether it was taken, or why it is refused."""
+        refusal, taken = None, False
+        try:
+            taken = self._take(name)
+        except Refused as error:
+            folder, _, file = name.key.rpartition("/")
+            if (
+                isinstance(error.__cause__, Unreadable)
+                and file not in self._store.list(folder).files
+            ):
+                return name, False  # its host has replaced it meanwhile
+            refusal = printable(str(error))
+        events = self._events and name.events
+        self._write(lambda: intake.note(self._catalog, self._source, name, events, refusal))
+        return name, refusal or taken
+
+    def _take(self, name: Name) -> bool:
+        service, began = self._service, time.monotonic()
+        held = self._write(lambda: intake.held(self._catalog, name))
+        if held and held["revision"] > name.revision:
+            return False
+        bundle = read_bundle(self._store, name)
+        manifest = bundle.manifest
+        check_rows(manifest, self._schema)
+        manifest.catalog["live"] &= self._continuous
+        manifest.catalog["bundle"] = {"source": str(self._store.location), "folder": name.folder}
+        manifest.catalog["bundle"]["files"] = bundle.sizes
+        optional = bundles.event_files(manifest)
+        events = optional.intersection(bundle.sizes) if self._events else set()
+        if held and held["revision"] == name.revision:
+            if held["digest"] not in (None, manifest.digest):
+                raise Refused(f"it differs from revision {name.revision} of profile {held['id']}")
+            folder = service.state.path / held["folder"]
+            self._download(name, bundle, {p for p in events if not (folder / p).exists()}, folder)
+            self._write(lambda: intake.amend(service, name, manifest, bool(events)))
+            return True
+        staged = service.state.staging / uuid.uuid4().hex
+        staged.mkdir()
+        try:
+            self._download(name, bundle, bundles.used_files(manifest) - optional | events, staged)
+            check_index(manifest, staged)
+            seconds = time.monotonic() - began
+            self._write(lambda: intake.take(service, name, staged, manifest, seconds))
+        finally:
+            remove(staged)
+        return True
+
+    def _download(self, name: Name, bundle: Bundle, paths: set[str], folder: Path) -> None:
+        service = self._service
+        size = sum(bundle.sizes[path] for path in paths)
+        if not service.has_room():
+            raise ProfwatchError(
+                f"Nothing can be collected, since the disk of {service.state.path} has less free "
+                "than storage.min_free. Free some space."
+            )
+        if size > service.state.free_bytes() - service.settings.storage.min_free:
+            raise Refused(f"its {size:,} bytes do not fit on the disk of {service.state.path}")
+        for path in sorted(paths):
+            promised = bundle.sizes[path], bundle.manifest.checksums[path]
+            try:
+                download(
+                    self._store, f"{name.folder}/{path}", *promised, make_folders(folder, path)
+                )
+            except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+                raise Refused(f"{path} is both a file and a folder, or lies in a file") from error
+        for parent in {parent for path in paths for parent in Path(path).parents}:
+            sync(folder / parent)
+
+    def _is_over(self) -> bool:
+        return self.stopped or self._service.stopping
+
+    def _write(self, function: Callable[[], T]) -> T:
+        future = self._service.call(function)
+        while not wait([future], 0.5).done:
+            if self._service.stopping:
+                raise ProfwatchError("The service is stopping.")
+        return future.result()

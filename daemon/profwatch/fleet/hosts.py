@@ -1,0 +1,84 @@
+"""How a host reports that it is alive, and what the hub keeps of that."""
+
+from __future__ import annotations
+
+import io
+import secrets
+import socket
+import time
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+
+from .. import __version__
+from ..catalog import Catalog, Row, timestamp
+from ..text import storable
+from .stores import Store, read_whole
+
+SUFFIX = ".host.json"
+#: A host is silent once it has missed so many reports.
+_MISSED = 3
+
+_Text = Annotated[str, msgspec.Meta(max_length=255)]
+
+
+class Report(msgspec.Struct):
+    host: _Text
+    version: _Text
+    sent_ns: Annotated[int, msgspec.Meta(ge=0)]
+    #: None: it was a single `publish`, and no other report is due.
+    interval_s: Annotated[float, msgspec.Meta(gt=0)] | None
+    waiting: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+    #: Changes when bundles have been sent, so that the hub lists only hosts with news.
+    mark: _Text
+
+
+def new_mark() -> str:
+    return secrets.token_hex(8)
+
+
+def report(store: Store, origin: str, mark: str, interval: float | None, waiting: int) -> None:
+    host = storable(socket.gethostname())
+    said = Report(host, __version__, time.time_ns(), interval, waiting, mark)
+    store.write(origin + SUFFIX, io.BytesIO(msgspec.json.encode(said)))
+
+
+def read_report(store: Store, origin: str) -> Report:
+    """Raises `Unreadable`, or `msgspec.MsgspecError`."""
+    return msgspec.json.decode(read_whole(store, origin + SUFFIX, 65536), type=Report)
+
+
+def record(catalog: Catalog, reports: dict[str, Report]) -> None:
+    with catalog.transaction():
+        for origin, said in reports.items():
+            # A clock that runs ahead must not keep a dead host alive.
+            contact = timestamp(min(said.sent_ns, time.time_ns()))
+            catalog.execute("INSERT OR IGNORE INTO hosts (origin) VALUES (?)", [origin])
+            catalog.execute(
+                "UPDATE hosts SET host = ?, version = ?, interval_s = ?, waiting = ?, "
+                "contact_at = max(coalesce(contact_at, ''), ?) WHERE origin = ?",
+                [said.host, said.version, said.interval_s, said.waiting, contact, origin],
+            )
+
+
+def list_hosts(catalog: Catalog) -> list[Row]:
+    rows = catalog.rows(
+        "SELECT origin, host, version, contact_at, interval_s, waiting, "
+        "(SELECT count(DISTINCT uid) FROM bundles WHERE origin = h.origin AND refusal IS NULL)"
+        " AS profiles, "
+        "(SELECT count(*) FROM bundles WHERE origin = h.origin AND refusal IS NOT NULL) AS refused "
+        "FROM hosts h ORDER BY host, origin"
+    )
+    return [row | {"silent": is_silent(row)} for row in rows]
+
+
+def contact_seconds(host: Row) -> float | None:
+    return datetime.fromisoformat(host["contact_at"]).timestamp() if host["contact_at"] else None
+
+
+def is_silent(host: Row) -> bool:
+    contact = contact_seconds(host)
+    return bool(
+        contact and host["interval_s"] and time.time() - contact > _MISSED * host["interval_s"]
+    )

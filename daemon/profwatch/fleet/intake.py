@@ -1,0 +1,101 @@
+"""The writer's part of collecting: a checked bundle enters the catalog, or a refusal does."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from profwatch_handlers.manifest import MANIFEST, BadManifest, Manifest
+
+from ..catalog import Catalog, Row, timestamp
+from ..catalog.commit import update_manifest
+from ..jobs.results import NO_JOB_TIMELINE, try_again
+from ..retention import ledger
+from ..state import sync
+from .bundles import Name, Refused
+
+if TYPE_CHECKING:
+    from ..service.core import Service
+
+#: A capture that has waited longer on its way is backlog, of which nobody is notified.
+_NEWS_FOR_NS = 3600 * 10**9
+
+
+def held(catalog: Catalog, name: Name) -> Row | None:
+    """The profile that a bundle is a version of."""
+    row = catalog.row("SELECT * FROM profiles WHERE uid = ?", [name.uid])
+    if row and row["origin"] != name.origin:
+        raise Refused(f"its uid is that of profile {row['id']}, from {row['origin']}")
+    return row
+
+
+def take(service: Service, name: Name, staged: Path, manifest: Manifest, seconds: float) -> None:
+    held(service.catalog, name)
+    is_recent = manifest.catalog["parsed_at"] > timestamp(time.time_ns() - _NEWS_FOR_NS)
+    try:
+        committed = service.commit(staged, manifest, live=manifest.catalog["live"] and is_recent)
+    except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
+        raise Refused(f"its rows do not fit the catalog ({error})") from error
+    if committed:
+        read = sum(file.size for file in manifest.files if file.reader)
+        service.metrics.count(committed, seconds, read)
+
+
+def amend(service: Service, name: Name, manifest: Manifest, got_events: bool) -> None:
+    """The same revision: the profile has moved, gone or come back, or its events were added."""
+    catalog = service.catalog
+    before = held(catalog, name)
+    if not before or before["revision"] != name.revision:
+        return
+    values = {key: manifest.catalog[key] for key in ("root", "labels", "present")}
+    values |= {"path": manifest.path, "raw_path": os.fsencode(manifest.path)}
+    rival = catalog.row(
+        "SELECT * FROM profiles WHERE raw_path = ? AND origin = ? AND present AND id <> ?",
+        [values["raw_path"], name.origin, before["id"]],
+    )
+    folder = catalog.state.path / before["folder"]
+    with contextlib.suppress(FileNotFoundError, BadManifest):
+        stored = Manifest.load(folder)
+        stored.catalog["bundle"] = manifest.catalog["bundle"]
+        stored.save(folder)
+        sync(folder / MANIFEST)
+    with catalog.transaction():
+        if rival and values["present"]:  # the rival's own change is on its way
+            _change(service, rival, {"present": 0})
+        _change(service, before, values)
+        if got_events:
+            _add_timelines(catalog, before, manifest)
+            ledger.changed(catalog, before["id"], used=True)
+
+
+def note(catalog: Catalog, source: str, name: Name, events: bool, refusal: str | None) -> None:
+    catalog.execute(
+        "INSERT OR REPLACE INTO bundles VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [name.origin, name.uid, source, name.key, events, refusal, timestamp()],
+    )
+
+
+def _change(service: Service, before: Row, values: Row) -> None:
+    service.catalog.update("profiles", before["id"], values)
+    after = service.catalog.profile(before["id"])
+    assert after
+    update_manifest(service.catalog, after)
+    if after != before:
+        service.tell(lambda extension: extension.profile_changed(before, after))
+
+
+def _add_timelines(catalog: Catalog, profile: Row, manifest: Manifest) -> None:
+    for artifact in manifest.artifacts:
+        path = catalog.state.path / profile["folder"] / artifact.path
+        query = "SELECT 1 FROM artifacts WHERE profile_id = ? AND kind = ?"
+        if path.exists() and not catalog.value(query, [profile["id"], artifact.kind]):
+            catalog.insert(
+                "artifacts", vars(artifact) | {"profile_id": profile["id"], "path": path}
+            )
+    query = "SELECT 1 FROM job_problems WHERE job_id = ? AND code = ?"
+    if catalog.value(query, [profile["job_id"], NO_JOB_TIMELINE.name]):
+        try_again(catalog, profile["job_id"])

@@ -1,0 +1,141 @@
+"""Sends results as bundles. It only reads the state: the store itself says what has been sent."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from profwatch_handlers.manifest import BadManifest, Manifest
+
+from ..catalog import Row, path_of
+from ..errors import UsageError
+from ..settings import Settings
+from ..settings.fleet import Location
+from ..state import State
+from . import bundles
+from .bundles import Name, Refused
+from .checking import read_bundle
+from .stores import Store, Unreadable
+from .transfers import side_by_side
+
+#: What `Publisher.send` needs of `profiles`.
+COLUMNS = "id, uid, revision, digest, folder, path, raw_path, root, labels, present"
+
+
+def check_destination(settings: Settings, destination: Location) -> None:
+    if isinstance(destination, Path):
+        real = Path(os.path.realpath(destination))
+        for root in settings.roots:
+            if real.is_relative_to(os.path.realpath(root.path)):
+                raise UsageError(
+                    f"{destination} lies in the root {root.path}, where nothing is ever written. "
+                    "Publish to a directory beside it."
+                )
+
+
+class Publisher:
+    """For one pass. With `repair`, what is there is read back, and sent again where it differs."""
+
+    def __init__(self, state: State, store: Store, *, events: bool, repair: bool = False) -> None:
+        self._state, self._store = state, store
+        self._events, self._repair = events, repair
+        self._origin = state.origin()
+        listed = store.list(bundles.manifests_of(self._origin)).files
+        self._published = bundles.names_by_uid(self._origin, listed)
+
+    def send(
+        self, profiles: Sequence[Row], stopped: Callable[[], bool] = lambda: False
+    ) -> Iterator[Row]:
+        """How each has fared: `sent`, `unchanged` or `failed`. Raises `Unreachable`."""
+        return side_by_side(self._outcome, profiles, stopped)
+
+    def _outcome(self, profile: Row) -> Row:
+        row = {name: profile[name] for name in ("id", "revision", "path")}
+        try:
+            size = self._send(profile)
+        except (Refused, BadManifest, OSError) as error:
+            cause = str(error).rstrip(".")
+            problem = f"{cause}. `profwatch retry {profile['id']}` makes the result again."
+            return row | {"status": "failed", "bytes": 0, "problem": problem}
+        return row | {"status": "sent" if size else "unchanged", "bytes": size, "problem": None}
+
+    def _send(self, profile: Row) -> int:
+        earlier = self._published.get(profile["uid"], [])
+        last = earlier[-1] if earlier else None
+        if last and last.revision > profile["revision"]:  # another pass has overtaken this one
+            return 0
+        same = last if last and last.revision == profile["revision"] else None
+        name = Name(self._origin, profile["uid"], profile["revision"], 1, _tag(profile), False)
+        size = 0
+        if same and same.tag == name.tag and same.events >= self._events and not self._repair:
+            name = same
+        else:
+            name, size = self._bundle(profile, name, same)
+        for old in earlier:
+            if old != name:
+                self._store.delete(old.key)
+        for folder in {old.folder for old in earlier} - {name.folder}:
+            self._store.delete_folder(folder)
+        return size
+
+    def _bundle(self, profile: Row, name: Name, same: Name | None) -> tuple[Name, int]:
+        folder = self._state.path / profile["folder"]
+        manifest = Manifest.load(folder)
+        manifest.path = str(path_of(profile))
+        manifest.catalog |= {"root": profile["root"], "present": profile["present"]}
+        manifest.catalog["labels"] = json.loads(profile["labels"])
+        optional = bundles.event_files(manifest)
+        events = self._events or bool(same and same.events)
+        there = self._store.sizes(name.folder)
+        sizes, sent = {}, 0
+        for path in sorted(bundles.used_files(manifest) - (set() if events else optional)):
+            key, expected = f"{name.folder}/{path}", manifest.checksums.get(path)
+            if path in there and (not self._repair or self._checksum(key) == expected):
+                sizes[path] = there[path]
+            elif path not in optional or (folder / path).exists():  # else it has been pruned
+                sizes[path] = self._upload(folder / path, key, expected)
+                sent += sizes[path]
+        name = name._replace(events=events)
+        sealed = bundles.seal(manifest, sizes)
+        if len(sealed) > bundles.LARGEST_MANIFEST:
+            raise Refused(f"Its manifest is over {bundles.LARGEST_MANIFEST:,} bytes")
+        if same:
+            if not sent and same == name._replace(edition=same.edition) and self._is_whole(same):
+                return same, 0
+            name = name._replace(edition=same.edition + 1)
+        self._store.write(name.key, io.BytesIO(sealed))
+        return name, sent + len(sealed)
+
+    def _upload(self, path: Path, key: str, expected: str | None) -> int:
+        with path.open("rb") as stream:
+            if hashlib.file_digest(stream, "sha256").hexdigest() != expected:
+                raise Refused(f"{path} does not match its checksum: delete its result folder")
+            size = stream.tell()
+            stream.seek(0)
+            self._store.write(key, stream)
+        return size
+
+    def _checksum(self, key: str) -> str | None:
+        digest = hashlib.sha256()
+        try:
+            for chunk in self._store.read(key):
+                digest.update(chunk)
+        except Unreadable:
+            return None
+        return digest.hexdigest()
+
+    def _is_whole(self, name: Name) -> bool:
+        try:
+            read_bundle(self._store, name)
+        except Refused:
+            return False
+        return True
+
+
+def _tag(profile: Row) -> str:
+    said = [profile[name] for name in ("path", "root", "labels", "present")]
+    return hashlib.sha256(json.dumps(said).encode()).hexdigest()[:12]
