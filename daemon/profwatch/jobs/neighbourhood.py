@@ -34,8 +34,10 @@ def file_again(catalog: Catalog, ids: list[int], expression: re.Pattern[str] | N
             capture, _ = apply_pattern(capture, expression)
             facts = json.dumps(vars(capture), default=sorted, separators=(",", ":"))
             catalog.insert("grouping_facts", {"profile_id": profile_id, "capture": facts})
-            rows = [(key, profile_id, *(capture.steps or (None, None))) for key in keys]
-            catalog.connection.executemany("INSERT INTO grouping_ties VALUES (?, ?, ?, ?)", rows)
+            entry = (capture.rank, profile_id, *(capture.steps or (None, None)))
+            catalog.connection.executemany(
+                "INSERT INTO grouping_ties VALUES (?, ?, ?, ?, ?)", [(key, *entry) for key in keys]
+            )
     return touched
 
 
@@ -89,6 +91,10 @@ def _ties_of(catalog: Catalog, profile_id: int) -> set[_Tie]:
 
 
 def _holders(catalog: Catalog, tie: _Tie) -> set[int]:
+    """None of a tie that only one rank has, however many captures it has made."""
+    ends = (f"(SELECT {end}(rank) FROM grouping_ties WHERE tie = :tie)" for end in ("min", "max"))
+    if not catalog.value(f"SELECT {' < '.join(ends)}", {"tie": tie[0]}):
+        return set()
     query = (
         "SELECT profile_id FROM grouping_ties "
         "WHERE tie = ? AND coalesce(last_step >= ? AND first_step <= ?, 1)"

@@ -81,7 +81,10 @@ def draw(
 
 def _load(source: Source) -> Stored:
     stored = Stored.load(source.folder, source.profile_id)
-    stored.manifest.rank = source.rank
+    manifest = stored.manifest
+    manifest.rank = source.rank
+    # A thousand manifests are held at once, and these take most of each.
+    manifest.parts, manifest.files, manifest.checksums = [], [], {}
     return stored
 
 

@@ -50,10 +50,11 @@ CREATE INDEX jobs_root ON jobs (root, started_ns);
 CREATE TABLE grouping_facts (profile_id INTEGER PRIMARY KEY, capture TEXT NOT NULL);
 CREATE TABLE grouping_ties (
     tie INTEGER NOT NULL,
+    rank INTEGER NOT NULL,
     profile_id INTEGER NOT NULL,
     first_step INTEGER,
     last_step INTEGER,
-    PRIMARY KEY (tie, profile_id)
+    PRIMARY KEY (tie, rank, profile_id)
 ) WITHOUT ROWID;
 CREATE INDEX grouping_ties_profile ON grouping_ties (profile_id);
 CREATE TABLE grouping_pattern (pattern TEXT NOT NULL);
