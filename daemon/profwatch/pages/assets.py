@@ -6,6 +6,7 @@ import base64
 import gzip
 import hashlib
 import importlib.util
+import re
 from functools import cache
 from pathlib import Path
 
@@ -13,8 +14,11 @@ from ..errors import ProfwatchError
 
 LIBRARY = "plotly.js"
 OWN = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
-#: Plotly adds its rules to style elements that it leaves empty.
-EMPTY_HASH = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+#: Ends a policy's `style-src`. Plotly adds its rules to an empty style element, whose hash this
+#: is, and styles its images by attribute.
+CHART_STYLES = (
+    "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='; style-src-attr 'unsafe-inline'"
+)
 
 
 def location(name: str) -> Path:
@@ -36,6 +40,13 @@ def address(name: str) -> str:
     """Changes with the file, so that browsers may keep it for ever."""
     facts = location(name).stat()
     return f"/static/{name}?v={facts.st_mtime_ns ^ facts.st_size:x}"
+
+
+@cache
+def map_style_id() -> str:
+    """Plotly inserts a style sheet for maps, against our policy, unless this id is taken."""
+    found = re.search(rb'getElementById\("([0-9a-f]{64})"\)', location(LIBRARY).read_bytes())
+    return found[1].decode() if found else "no-maps"
 
 
 def policy_hash(content: bytes) -> str:

@@ -90,12 +90,11 @@ def slowest_links(model: Model) -> list[Model]:
 
 
 def trend(jobs: Sequence[Model]) -> dict[str, Any] | None:
-    """`jobs` come newest first. Those from one directory are one line."""
+    """`jobs` come newest first. Each directory with several is a line; without any, all are one."""
     lines: dict[str, list[Model]] = {}
     for job in jobs:
         lines.setdefault(job["directory"] or job["root"] or "", []).append(job)
-    if all(len(each) == 1 for each in lines.values()):
-        lines = {"Jobs": list(jobs)}
+    repeated = [item for item in lines.items() if len(item[1]) > 1][:_MOST_SERIES]
     series = [
         {
             "name": basename(directory),
@@ -103,6 +102,8 @@ def trend(jobs: Sequence[Model]) -> dict[str, Any] | None:
             "ns": [job["step_ns"] for job in each],
             "ids": [job["id"] for job in each],
         }
-        for directory, each in list(lines.items())[:_MOST_SERIES]
+        for directory, each in repeated or [("Jobs", list(jobs))]
     ]
-    return {"kind": "trend", "series": series} if len(jobs) > 1 else None
+    shown = {job["id"] for _, each in repeated for job in each}
+    order = [job["id"] for job in reversed(jobs) if job["id"] in shown or not repeated]
+    return {"kind": "trend", "series": series, "order": order} if len(jobs) > 1 else None

@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 from . import assets
 
 #: Left alone, Perfetto calls Google and probes other ports of the user's machine.
-_CONFINED = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; frame-ancestors 'none'"
+CONFINED = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; frame-ancestors 'none'"
 
 
 def static(request: Request) -> Response:
@@ -48,5 +48,5 @@ async def perfetto(request: Request) -> Response:
             raise
         advice = "Set pages.perfetto to the directory of Perfetto's UI."
         raise HTTPException(404, f"{folder}/index.html cannot be read. {advice}") from error
-    response.headers["Content-Security-Policy"] = _CONFINED
+    response.headers["Content-Security-Policy"] = CONFINED
     return response

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from ..api.activity import activity
 from ..catalog import STATUSES, Catalog, Row, open_catalog
+from ..fleet.hosts import list_hosts
 from ..queries.listing import Filter, find_profiles
 from .responses import page, whole_number
 
@@ -36,6 +37,7 @@ def home(request: Request) -> Response:
         jobs = _jobs(catalog, wanted, whole_number(request, "jobs_before"))
         values = {
             "activity": activity(service, catalog),
+            "hosts": list_hosts(catalog),
             "waiting": _newest(catalog, "collecting") + _newest(catalog, "queued"),
             "failures": [row | _cause(catalog, row) for row in _newest(catalog, "failed")],
             "jobs": [job | _worst_finding(catalog, job) for job in jobs[:_JOBS]],

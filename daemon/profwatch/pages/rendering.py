@@ -23,7 +23,9 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: wording.UNKNOWN if value is None else value,
     )
     environment.filters.update({each.__name__: each for each in wording.FILTERS})
-    environment.globals.update(asset=assets.address, charts=charts)
+    environment.globals.update(
+        asset=assets.address, map_style_id=assets.map_style_id, charts=charts
+    )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
 

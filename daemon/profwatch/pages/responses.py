@@ -15,7 +15,7 @@ from .files import viewer_url
 from .rendering import render
 
 _POLICY = (
-    f"default-src 'none'; script-src 'self'; style-src 'self' {assets.EMPTY_HASH}; "
+    f"default-src 'none'; script-src 'self'; style-src 'self' {assets.CHART_STYLES}; "
     "img-src 'self' data: blob:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
     "frame-ancestors 'none'"
 )

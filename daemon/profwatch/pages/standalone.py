@@ -31,7 +31,7 @@ def document(template: str, *, with_charts: bool = False, **values: Any) -> str:
         scripts.append(assets.location(assets.LIBRARY).read_bytes())
     policy = (
         f"default-src 'none'; script-src {' '.join(map(assets.policy_hash, scripts))}; "
-        f"style-src {assets.policy_hash(style.encode())} {assets.EMPTY_HASH}; "
+        f"style-src {assets.policy_hash(style.encode())} {assets.CHART_STYLES}; "
         "img-src data: blob:; form-action 'self'; base-uri 'none'"
     )
     inline = {"script": Markup(script), "style": Markup(style), "library": library}

@@ -15,17 +15,21 @@ from ..api.heavy import ask
 from ..catalog import PENDING, Catalog, Row, Target, open_catalog, resolve_target
 from ..queries.details import job_table, profile_details
 from ..queries.reports import report_model
+from ..service.core import Service
 from .responses import page
 
 _USABLE = ("done", "partial")
+#: Up to here, reading the catalog costs the daemon less than waiting for a worker.
+_FEW_RANKS = 8
 
 
 def profile(request: Request) -> Response:
-    with open_catalog(request.app.state.service.state) as catalog:
+    service = request.app.state.service
+    with open_catalog(service.state) as catalog:
         target = resolve_target(catalog, _named(request))
         subject = _subject(catalog, target)
         details = profile_details(catalog, target.profiles[0])
-        model = report_model(catalog, target) if subject["usable"] else None
+        model = _model(service, catalog, target, subject)
     facts = {name: json.loads(details[name]) for name in ("metadata", "labels")}
     return page(request, "profile.html", subject=subject, profile=details | facts, model=model)
 
@@ -35,6 +39,7 @@ def job(request: Request) -> Response:
     with open_catalog(service.state) as catalog:
         target = resolve_target(catalog, _named(request))
         subject = _subject(catalog, target)
+        model = _model(service, catalog, target, subject)
         problems = job_table(catalog, subject["id"], "problems")
         previous = catalog.value(
             "SELECT e.id FROM jobs e JOIN jobs j ON e.root IS j.root AND e.directory IS "
@@ -42,7 +47,6 @@ def job(request: Request) -> Response:
             "ORDER BY e.started_ns DESC LIMIT 1",
             [subject["id"]],
         )
-    model = ask(service, "report", subject["target"]) if subject["usable"] else None
     values = {"job": target.job, "problems": problems, "previous": previous}
     return page(request, "job.html", subject=subject, model=model, **values)
 
@@ -67,6 +71,14 @@ def _named(request: Request) -> str:
     if not re.fullmatch(r"[0-9]{1,18}", number := request.path_params["id"]):
         raise HTTPException(404)
     return f"job:{number}" if request.url.path.startswith("/jobs/") else str(number)
+
+
+def _model(service: Service, catalog: Catalog, target: Target, subject: Row) -> Row | None:
+    if not subject["usable"]:
+        return None
+    if len(target.profiles) <= _FEW_RANKS:
+        return report_model(catalog, target)
+    return dict(ask(service, "report", subject["target"]))
 
 
 def _subject(catalog: Catalog, target: Target) -> Row:

@@ -98,21 +98,23 @@ const charts = (() => {
     });
   }
 
-  async function trend(figure, { series }) {
+  async function trend(figure, { series, order }) {
     const most = largest(series.flatMap((line) => line.ns));
     const [unit, scale] = timeUnit(most);
     const traces = series.map((line, at) => ({
       mode: "lines+markers",
       name: plain(line.name),
-      x: line.at.map((time) => (time ? page.localTime(new Date(time)) : null)),
+      x: line.ids.map((id) => `Job ${id}`),
+      text: line.at.map((time) => (time ? page.localTime(new Date(time)) : "")),
       y: scaled(line.ns, scale),
       customdata: line.ids,
       line: { color: palette(at), width: 2 },
       marker: { size: 7 },
-      hovertemplate: `Job %{customdata}: %{y:.2f} ${unit}<br>%{x}<extra></extra>`,
+      hovertemplate: `%{x}: %{y:.2f} ${unit}<br>%{text}<extra></extra>`,
     }));
     await plot(figure, traces, {
-      showlegend: series.length > 1,
+      showlegend: true,
+      xaxis: { categoryarray: order.map((id) => `Job ${id}`), nticks: 14, tickangle: 0 },
       yaxis: { ticksuffix: ` ${unit}`, fixedrange: true, range: [0, (1.15 * most) / scale] },
     });
     figure.on("plotly_click", ({ points }) => (location.href = `/jobs/${points[0].customdata}`));
@@ -121,7 +123,10 @@ const charts = (() => {
   async function memory(figure, { series }) {
     series ??= await (await page.ask(figure.dataset.source)).json();
     const peak = (each) => largest([...each.allocated_bytes, ...each.reserved_bytes]);
-    const shown = series.filter(peak).sort((a, b) => peak(b) - peak(a)).slice(0, 16);
+    // Without a graph engine, the vendor's sum PTA+GE would only paint over PTA.
+    const hasGraphs = series.some((each) => each.component === "GE" && peak(each));
+    const used = series.filter((each) => peak(each) && (hasGraphs || each.component !== "PTA+GE"));
+    const shown = used.sort((a, b) => peak(b) - peak(a)).slice(0, 16);
     if (!shown.length) return page.note(figure, "empty", "There are no samples over time.");
     const [unit, scale] = sizeUnit(peak(shown[0]));
     const [time, tick] = timeUnit(largest(shown.map((each) => each.times_ns.at(-1))));

@@ -46,6 +46,7 @@ const page = (() => {
       time.textContent = localTime(new Date(time.dateTime));
     }
     for (const header of part.querySelectorAll("[data-sortable] > thead th")) {
+      if (!header.textContent) continue;
       const button = document.createElement("button");
       button.append(...header.childNodes);
       button.onclick = () => sortBy(header);
