@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
 from . import tables
 from .engine import fetch_rows
+from .layout.names import host_in_name
 from .manifest import Artifact, Manifest
 from .problems import Code
 from .workspace import Workspace
@@ -17,10 +17,6 @@ HOST_FROM_NAME = Code(
     "host_from_name", "info", "No file names the host, so it is taken from the directory's name."
 )
 
-#: The frameworks' default name. A worker name given by the user replaces the host in it.
-_DIRECTORY = re.compile(
-    r"(?!(?:rank|worker)[-_]?\d*_)([A-Za-z0-9][\w.-]*)_\d+_\d{14,17}_ascend_(pt|ms)"
-)
 #: The year 2001. No counter that starts at boot gets this far.
 _EPOCH_FROM_NS = 10**18
 
@@ -46,10 +42,10 @@ def merge_metadata(into: dict[str, Any], more: dict[str, Any]) -> None:
 def identify(manifest: Manifest) -> None:
     """Set `host` and `rank` from the metadata."""
     manifest.host, manifest.rank = manifest.metadata.get("host"), manifest.metadata.get("rank")
-    if manifest.host is None and (named := _DIRECTORY.fullmatch(Path(manifest.path).name)):
-        manifest.host = manifest.metadata["host"] = named[1]
+    if manifest.host is None and (named := host_in_name(Path(manifest.path).name)):
+        manifest.host = manifest.metadata["host"] = named
         message = (
-            f"The host {named[1]} is taken from the directory's name. If that is a worker name, "
+            f"The host {named} is taken from the directory's name. If that is a worker name, "
             "keep PROF_*/host/info.json with the profile."
         )
         manifest.problems.append(HOST_FROM_NAME(message))

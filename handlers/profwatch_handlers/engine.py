@@ -15,20 +15,33 @@ Database: TypeAlias = duckdb.DuckDBPyConnection
 
 PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"
 
+_CONFIG: dict[str, Any] = {
+    "threads": 1,
+    # Eight by default, whatever `threads` is. They cost more than they hide on local files, and
+    # a process that has threads cannot fork.
+    "async_threads": 0,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    # Otherwise a table name that is not found is looked up among Python's variables.
+    "python_enable_replacements": False,
+}
+_opened_ahead: list[Database] = []
+
+
+def open_ahead() -> None:
+    """For a process that forks workers: each inherits a database, and need not open its first."""
+    _opened_ahead[:] = [duckdb.connect(config=_CONFIG)]
+
 
 def connect(scratch: Path, options: Options | None = None) -> Database:
     """An in-memory database that spills into `scratch`, which the caller removes."""
-    return duckdb.connect(
-        config={
-            "threads": 1,
-            "memory_limit": f"{(options or Options()).engine_memory}B",
-            "temp_directory": str(scratch / "spill"),
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            # Otherwise a table name that is not found is looked up among Python's variables.
-            "python_enable_replacements": False,
-        }
-    )
+    try:
+        db = _opened_ahead.pop()
+    except IndexError:
+        db = duckdb.connect(config=_CONFIG)
+    db.execute(f"SET memory_limit = '{(options or Options()).engine_memory:d}B'")
+    db.execute(f"SET temp_directory = {literal(scratch / 'spill')}")
+    return db
 
 
 def literal(text: str | Path) -> str:

@@ -26,6 +26,8 @@ def serve(control: socket.socket) -> None:
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda number, frame: None)
     _preload(["profwatch.service.parse_tasks", "profwatch_handlers.pipeline"])
+    with contextlib.suppress(Exception):
+        importlib.import_module("profwatch_handlers.engine").open_ahead()
     lifelines: dict[int, int] = {}
     killed: set[int] = set()
     forks = 0
