@@ -74,9 +74,7 @@ def table(call: Call) -> Any:
 
 def report(call: Call) -> Any:
     """Where the step goes, the findings, the top kernels and the versions."""
-    from ..queries.reports import report_model
-
-    return report_model(call.catalog, call.target, redact=bool(call["redact"]))
+    return ask(call.service, "report", call.target_text, redact=bool(call["redact"]))
 
 
 def compare(call: Call) -> Any:

@@ -17,6 +17,7 @@ from ..errors import UsageError
 from ..queries.catalog_sql import query_catalog
 from ..queries.event_sql import query_events, write_table
 from ..queries.memory import memory_over_time
+from ..queries.reports import compare_model, report_model
 from ..queries.timelines import members, parse_cut, write_target_timeline
 from ..settings import Settings
 from ..state import State
@@ -74,9 +75,10 @@ class _Questions:
             stored_results(self.catalog, self.target), table, output, self.settings.options()
         )
 
-    def compare(self, other: str, redact: bool = False) -> Row:
-        from ..queries.reports import compare_model
+    def report(self, redact: bool = False) -> Row:
+        return report_model(self.catalog, self.target, redact)
 
+    def compare(self, other: str, redact: bool = False) -> Row:
         return compare_model(self.catalog, self.target, resolve_target(self.catalog, other), redact)
 
     def sql(self, query: str, limit: int = 1000) -> Row:

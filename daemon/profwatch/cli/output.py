@@ -13,7 +13,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from ..queries.rows import decoded as decoded
 from ..text import printable, storable
 
 Rows = Iterable[Mapping[str, Any]]
