@@ -145,6 +145,15 @@ def test_a_stream_that_is_not_decoded_is_listed(profile, tmp_path):
     assert [p.file for p in parsed.problems("not_supported")] == [str(path.relative_to(profile))]
 
 
+def test_counters_sampled_over_time_are_listed_and_not_taken_for_a_kernels(profile, tmp_path):
+    path = profile / "device_0/sample.json"
+    path.write_text(path.read_text().replace("task-based", "sample-based"))
+    parsed = parse(profile, tmp_path)
+    assert kernel_list(parsed) == expected_kernels(CAPTURE)
+    assert "total_cycles" not in parsed.db.sql("FROM kernels").columns
+    assert "ffts_profile" in parsed.problems("not_supported")[0].message
+
+
 def test_without_the_clock_durations_stay_and_times_are_null(profile, tmp_path):
     (profile / "device_0/dev_start.log.0").unlink()
     parsed = parse(profile, tmp_path)

@@ -59,9 +59,7 @@ class Assembly:
         keys = [divmod(key, 2**32) for key in types["key"].tolist()]
         self._types = dict(zip(keys, types["text"], strict=True)) or _STABLE_TYPES
         if not keys and (self.host["calls"] or self.host["tasks"]):
-            self._report_no_names("type_info_dic", "calls and tasks")
-        if not self.host["names"] and self.host["nodes"]:
-            self._report_no_names("hash_dic", "kernels")
+            self.report_no_names("type_info_dic", "calls and tasks")
         out.load_rows("entries", self.host["names"])
         out.db.execute(
             "CREATE TABLE names AS SELECT *, to_json(text)::VARCHAR AS json FROM "
@@ -92,7 +90,7 @@ class Assembly:
         query = "SELECT hash FROM names WHERE starts_with(text, 'Lccl')"
         return np.asarray(self.out.db.execute(query).fetchnumpy()["hash"])
 
-    def _report_no_names(self, stream: str, what: str) -> None:
+    def report_no_names(self, stream: str, what: str) -> None:
         message = (
             f"There is no {stream}, which is written when collection stops, so {what} have "
             "numbers for names. Let the profiler stop before the process exits."

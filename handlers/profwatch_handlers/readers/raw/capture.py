@@ -65,8 +65,9 @@ class Capture:
         """Raises BadInput if a stream that kernels rest on has an unknown layout."""
         jobs = []
         for series in self._series:
-            if stream := (_HOST if series.side == "host" else _DEVICE).get(series.stream):
-                side = self.folders[series.side].side
+            side = self.folders[series.side].side
+            stream = (_HOST if series.side == "host" else _DEVICE).get(series.stream)
+            if stream and not (stream in streams.BY_TASK and side.samples_counters):
                 jobs.append(SeriesDecoder(self._reading, self._controls, side, stream, series))
             elif size := sum(file.size for file in series.slices.values()):
                 message = f"The stream {series.stream} ({size:,} bytes) is not decoded. To see it: "

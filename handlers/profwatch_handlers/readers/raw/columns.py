@@ -15,7 +15,7 @@ Columns: TypeAlias = dict[str, Array]
 
 EARLIEST, LATEST = -(2**62), 2**62
 #: A window holds about this many rows of its largest table, whatever the capture's size.
-WINDOW_ROWS = 65536
+WINDOW_ROWS = 32768
 #: Each thread holds a batch or a window, so memory bounds their number.
 MOST_THREADS = 2
 _SAMPLED = 1024

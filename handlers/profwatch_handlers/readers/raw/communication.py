@@ -8,11 +8,13 @@ from ...engine import fetch_rows
 from ...tables import EVENTS, KERNELS
 from . import tracks
 from .assembly import Assembly, name_sql
-from .columns import Array, Columns, Rows, take
+from .columns import Array, Columns, Rows, length, pick, take
 from .device_tasks import DeviceTasks
 from .hardware import write_flows
 from .host_tasks import WRAPPER
+from .launches import position
 from .output import NONE, json_object, named, quoted
+from .stream import UNAGING
 from .streams.context_id_info import NO_CONTEXT
 
 _UNSET = {255: "RESERVED", NONE: "INVALID_TYPE"}
@@ -31,42 +33,33 @@ _TRANSPORTS = _listed("SDMA RDMA LOCAL UB ROCE")
 _RDMA = _listed("RDMA_SEND_NOTIFY RDMA_SEND_PAYLOAD")
 _PHASES = dict(enumerate(("MESH", "RING", "NB", "HD", "NHR", "PIPELINE", "PAIRWISE", "STAR"), 1))
 _MOST_PLANES = 4096
-_KEPT = [
-    "slot",
-    "collective",
-    "master",
-    "transfer",
-    "time",
-    "end",
-    "start_ns",
-    "dur_ns",
-    "stream",
-    "task",
-    "context",
-    "model",
-    "thread",
-    "call_ns",
-    "ordinal",
-]
 _SERIALS = 1 << 38
+_KEPT = "slot collective master transfer time end start_ns dur_ns stream task context model ordinal"
 
-# A replayed graph runs each task again; its nth runs make the operator's nth turn.
-_STEPS = f"""
-    CREATE OR REPLACE TABLE steps AS
-    SELECT r.*, row_number() OVER (PARTITION BY collective, slot ORDER BY r.time) AS turn,
-           coalesce(t.comm_group, 0) AS its_group, t.rank_size,
-           CASE WHEN t.plane BETWEEN 0 AND {_MOST_PLANES} THEN t.plane END AS plane
-    FROM comm_runs r LEFT JOIN transfers t USING (transfer)
+_PLANE = f"CASE WHEN plane BETWEEN 0 AND {_MOST_PLANES} THEN plane END"
+# The tasks of one window, summed up by operator. A graph's stay apart until their turns are known.
+_SUMMED = f"""
+    SELECT collective, CASE WHEN model <> {NONE} OR collective >= {UNAGING} THEN slot END AS slot,
+           CASE WHEN model <> {NONE} OR collective >= {UNAGING} THEN ordinal END AS replay,
+           min(time) AS first, min(time) FILTER (master) AS time,
+           max("end") FILTER (master) AS "end",
+           max(comm_group) AS its_group, max(rank_size) FILTER (transfer >= 0) AS rank_size,
+           min(model) AS model, min(thread) AS thread, min(call_ns) AS call_ns,
+           min(ordinal) AS ordinal
+    FROM batch GROUP BY 1, 2, 3
 """
+# A replayed graph runs each task again; its nth runs make the operator's nth turn.
 _OPERATORS = f"""
     CREATE OR REPLACE TABLE operators AS
-    WITH spans AS (
-        SELECT collective, turn, min(time) FILTER (master) AS time,
-               max("end") FILTER (master) AS "end",
-               max(its_group) AS its_group, max(rank_size) AS rank_size, max(plane) AS planes,
-               min(model) AS model, min(thread) AS thread, min(call_ns) AS call_ns,
-               min(ordinal) AS ordinal
-        FROM steps GROUP BY ALL HAVING bool_or(master)
+    WITH turns AS (
+        SELECT *, 1 AS turn FROM comm_runs WHERE slot IS NULL
+        UNION ALL SELECT *, row_number() OVER (PARTITION BY collective, slot ORDER BY first)
+        FROM comm_runs WHERE slot IS NOT NULL
+    ), spans AS (
+        SELECT collective, turn, min(time) AS time, max("end") AS "end",
+               max(its_group) AS its_group, max(rank_size) AS rank_size, min(model) AS model,
+               min(thread) AS thread, min(call_ns) AS call_ns, min(ordinal) AS ordinal
+        FROM turns GROUP BY ALL HAVING count(time) > 0
     ), known AS (
         SELECT * REPLACE (CASE its_group WHEN 0 THEN comm_group ELSE its_group END AS comm_group)
         FROM spans JOIN (SELECT DISTINCT ON (collective) * FROM collectives) USING (collective)
@@ -80,6 +73,10 @@ _OPERATORS = f"""
     FROM known k LEFT JOIN names n ON n.hash = k.name LEFT JOIN names t ON t.hash = k.op_type
     ORDER BY number
 """
+_OF_SPANS = """(
+    FROM operators
+    WHERE number BETWEEN (SELECT min(number) FROM spans) AND (SELECT max(number) FROM spans)
+)"""
 _EMPTY = {name: np.arange(0) for name in ("number", "time", "start_ns", "dur_ns")}
 
 
@@ -87,12 +84,17 @@ class Communication:
     """One device's operators. `spans` has each one's `number`, first tick and times."""
 
     def __init__(self, work: Assembly, tasks: DeviceTasks) -> None:
-        self._work, self._side = work, tasks.side
+        self._work, self._tasks, self._side = work, tasks, tasks.side
+        #: The ordinals that each piece of the host's `transfers` holds.
+        self._transfer_spans = [
+            (rows["transfer"][0], rows["transfer"][-1] + 1) for rows in work.host["transfers"]
+        ]
         self.spans = Rows(_EMPTY)
-        if tasks.sent.communicates and self._gather(tasks):
+        if tasks.sent.communicates and self._gather():
             self._time()
             if work.wants_events and self.spans:
                 self._write_events()
+            work.out.drop("planes")
 
     def write_kernels(self, spans: Columns, waits: Array) -> None:
         query = f"""
@@ -100,26 +102,40 @@ class Communication:
                    'npu' AS side, nullif(start_ns, -1) AS start_ns, dur_ns,
                    nullif(wait_ns, -1) AS wait_ns,
                    nullif(model, {NONE}) AS model_id, 0 AS block_dim
-            FROM spans JOIN operators USING (number)
+            FROM spans JOIN {_OF_SPANS} USING (number)
         """
         self._work.out.write(KERNELS, query, spans=spans | {"wait_ns": waits})
 
-    def _gather(self, tasks: DeviceTasks) -> bool:
+    def _runs(self, window: tuple[int, int]) -> Columns:
+        """The window's tasks that belong to an operator, with what the host said of each."""
+        runs = self._tasks.matched(*window)
+        chosen = (runs["collective"] >= 0) & (runs["role"] != WRAPPER)
+        runs = take({name: runs[name] for name in (*_KEPT.split(), "thread", "call_ns")}, chosen)
+        table, wanted = self._work.host["transfers"], np.sort(runs["transfer"])
+        pieces = (
+            piece.load()
+            for piece, span in zip(table.pieces, self._transfer_spans, strict=True)
+            if np.diff(np.searchsorted(wanted, span)).any()
+        )
+        known = table.joined(take(p, position(wanted, p["transfer"]) >= 0) for p in pieces)
+        known = take(known, np.argsort(known["transfer"]))
+        at = position(known["transfer"], runs["transfer"])
+        return {name: pick(column, at, 0) for name, column in known.items()} | runs
+
+    def _gather(self) -> bool:
         out = self._work.out
         out.wait()
-        out.drop("comm_runs")
-        for window in tasks.windows:
-            runs = tasks.matched(*window)
-            chosen = (runs["collective"] >= 0) & (runs["role"] != WRAPPER)
-            if chosen.any():
-                out.load("comm_runs", [take({name: runs[name] for name in _KEPT}, chosen)])
+        for runs in map(self._runs, self._tasks.windows):
+            if length(runs):
+                out.load("comm_runs", [runs], _SUMMED)
+                query = (
+                    f"SELECT DISTINCT comm_group, {_PLANE} AS plane FROM batch WHERE transfer >= 0"
+                )
+                out.load("planes", [runs], query)
         if not out.has("comm_runs"):
             return False
-        if not out.has("transfers"):
-            out.load_rows("transfers", self._work.host["transfers"])
-        out.db.execute(_STEPS)
-        out.drop("comm_runs")
         out.db.execute(_OPERATORS)
+        out.drop("comm_runs")
         return True
 
     def _time(self) -> None:
@@ -149,7 +165,7 @@ class Communication:
         query = f"""
             SELECT 'X' AS ph, name, '{pid}' AS pid, tid, nullif(start_ns, -1) AS ts_ns, dur_ns,
                    {json_object(args)} AS args
-            FROM spans JOIN operators USING (number) JOIN lanes USING (comm_group)
+            FROM spans JOIN {_OF_SPANS} USING (number) JOIN lanes USING (comm_group)
             LEFT JOIN names a ON a.hash = algorithm
         """
         for spans in self.spans:
@@ -164,7 +180,8 @@ class Communication:
             }
             write_flows(work, self._side, pid, rows | more)
         if not work.host.side.level0:
-            out.write(EVENTS, _subtasks(pid))
+            for runs in map(self._runs, self._tasks.windows):
+                out.write(EVENTS, _subtasks(pid), runs=runs)
 
     def _name_threads(self, pid: int) -> None:
         """Each group has a thread for its operators, and its planes take the next ones."""
@@ -172,15 +189,14 @@ class Communication:
         work.out.db.execute("""
             CREATE OR REPLACE TABLE lanes AS
             SELECT comm_group, (sum(width) OVER (ORDER BY first, comm_group) - width)::BIGINT AS tid
-            FROM (SELECT comm_group, min(launched) AS first, coalesce(max(planes), 0) + 2 AS width
-                  FROM operators GROUP BY ALL)
+            FROM (SELECT comm_group, min(launched) AS first, coalesce(max(plane), 0) + 2 AS width
+                  FROM (SELECT comm_group, min(launched) AS launched FROM operators GROUP BY ALL)
+                  LEFT JOIN planes USING (comm_group) GROUP BY ALL)
         """)
         query = f"""
             SELECT DISTINCT tid, plane,
                    CASE WHEN comm_group <> 0 THEN {name_sql("n", "comm_group")} END AS name
-            FROM steps
-            JOIN (SELECT collective, turn, comm_group FROM operators) USING (collective, turn)
-            JOIN lanes USING (comm_group) LEFT JOIN names n ON n.hash = comm_group
+            FROM lanes LEFT JOIN planes USING (comm_group) LEFT JOIN names n ON n.hash = comm_group
             ORDER BY ALL LIMIT 100000
         """
         for row in fetch_rows(work.out.db, query):
@@ -195,7 +211,7 @@ def _detail(text: str) -> str:
 
 
 def _subtasks(pid: int) -> str:
-    name = name_sql("n", "t.name")
+    name = name_sql("n", "s.name")
     args = {
         "notify_id": quoted("notify::VARCHAR"),
         "duration estimated(us)": "estimate",
@@ -216,9 +232,6 @@ def _subtasks(pid: int) -> str:
     return f"""
         SELECT 'X' AS ph, {name} AS name, '{pid}' AS pid, tid + s.plane + 1 AS tid,
                nullif(start_ns, -1) AS ts_ns, dur_ns, {json_object(args)} AS args
-        FROM steps s JOIN transfers t USING (transfer)
-        JOIN (SELECT collective, turn, tid FROM operators JOIN lanes USING (comm_group))
-        USING (collective, turn)
-        LEFT JOIN names n ON n.hash = t.name
-        WHERE s.plane IS NOT NULL
+        FROM runs s JOIN lanes USING (comm_group) LEFT JOIN names n ON n.hash = s.name
+        WHERE transfer >= 0 AND {_PLANE} IS NOT NULL
     """

@@ -61,6 +61,11 @@ class Side:
         return (whole(self.info.get("drvVersion")) or 0) >= _FLIPS_FROM
 
     @property
+    def samples_counters(self) -> bool:
+        """Counters sampled over time have other records than those taken for each task."""
+        return self.sample.get("ai_core_profiling_mode") == "sample-based"
+
+    @property
     def level0(self) -> bool:
         return self.sample.get("profLevel", self.sample.get("prof_level")) in ("l0", "level0")
 

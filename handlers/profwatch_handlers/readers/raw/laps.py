@@ -64,8 +64,5 @@ class Laps:
 
 def slot(streams: Array, laps: Array, tasks: Array, contexts: Array) -> Array:
     """One number for what the host's record of a task and the device's have in common."""
-    return (
-        (streams.astype(np.int64) << 16 | laps & 0xFFFF) << 32
-        | tasks.astype(np.int64) << 16
-        | contexts
-    )
+    lapped = streams.astype(np.int64) << 16 | laps & 0xFFFF
+    return np.asarray(lapped << 32 | tasks.astype(np.int64) << 16 | contexts)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
@@ -117,9 +118,11 @@ class Output:
 @contextmanager
 def open_output(reading: Reading) -> Iterator[Output]:
     """A database of its own, so that all of its memory is free before the summaries begin."""
+    # The windows of rows that NumPy holds take the rest of the engine's allowance.
+    options = replace(reading.options, engine_memory=reading.options.engine_memory * 3 // 4)
     with (
         TemporaryDirectory(dir=reading.out.scratch) as scratch,
-        closing(engine.connect(Path(scratch), reading.options)) as db,
+        closing(engine.connect(Path(scratch), options)) as db,
         ThreadPoolExecutor(MOST_THREADS) as pool,
     ):
         yield Output(reading, db, Path(scratch), pool)

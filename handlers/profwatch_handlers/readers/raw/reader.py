@@ -58,6 +58,8 @@ def _assemble(work: Assembly) -> None:
         marks.write_host_marks(work)
         samples.write_operator_memory(work)
     sent = sent_tasks(work)
+    if not work.host["names"] and any(tasks.kernels for tasks in sent.values()):
+        work.report_no_names("hash_dic", "kernels")
     shaped = work.wants_kernels and shapes.spell_out(work)
     for folder in work.devices:
         _write_device(work, folder, sent.pop(folder.side.device, SentTasks()), shaped=shaped)

@@ -98,7 +98,8 @@ class SeriesDecoder:
         if decoded.lost_bytes:
             message = (
                 f"{decoded.lost_bytes:,} bytes, the first at offset {decoded.first_loss:,}, are "
-                f"not sound records: about {decoded.lost_records:,} lost, {decoded.records:,} kept. "
+                f"not sound records: about {decoded.lost_records:,} lost, "
+                f"{decoded.records:,} kept. "
             )
             self.problems.append(DAMAGED(message + _COPY_AGAIN, file.path))
         return decoded

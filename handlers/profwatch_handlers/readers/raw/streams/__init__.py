@@ -58,3 +58,5 @@ DEVICE = (
     npu_mem.STREAM,
     npu_module_mem.STREAM,
 )
+#: Known only in the form that has a record for each task.
+BY_TASK = (ffts_profile.STREAM, aicore.STREAM)
