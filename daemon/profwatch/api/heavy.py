@@ -2,25 +2,59 @@
 
 from __future__ import annotations
 
+import functools
 import shutil
 import tempfile
 import threading
 from pathlib import Path
 from typing import Any
 
-from ..catalog import NotCatalogued
+from profwatch_handlers.timeline.cut import parse_numbers
+
+from ..catalog import NotCatalogued, open_catalog, resolve_target
 from ..errors import ProfwatchError, TimedOut, UsageError
 from ..queries.answers import QueryTimedOut
+from ..queries.presence import name_of, require_events, timeline_was_pruned, with_events
+from ..retention.contents import EventsAbsent
 from ..service.core import Service
+from ..service.requests import Ticket
 from ..workers import Task, TaskFailed, WorkerStopped
 
 #: Besides the parsing workers. More requests than this wait their turn.
 _AT_ONCE = threading.BoundedSemaphore(2)
-_EXPECTED = (NotCatalogued, UsageError, TimedOut)
+_EXPECTED = (NotCatalogued, UsageError, TimedOut, EventsAbsent)
+#: The questions that may need tables which are pruned.
+_ON_EVENTS = ("sql", "parquet", "overview", "memory", "timeline")
 
 
 def ask(service: Service, question: str, target: str | None, **arguments: Any) -> Any:
     """Blocks until the function of that name in `questions` has answered with plain data."""
+    answer = functools.partial(_ask, service, question, target, arguments)
+    if target is None or question not in _ON_EVENTS:
+        return answer()
+    # A download may take as long as it needs. A query is told to come back.
+    patience = None if "output" in arguments else service.settings.limits.query_time
+    ranks = arguments.get("ranks")
+
+    def perform(name: str, payload: Any) -> Any:
+        return service.requests.submit(Ticket(name, payload | {"patience": patience})).result()
+
+    with open_catalog(service.state) as catalog:
+        found = resolve_target(catalog, target)
+
+        def require() -> bool:
+            chosen = parse_numbers(ranks) if ranks else None
+            return require_events(service.settings, catalog, found, ranks=chosen, perform=perform)
+
+        answered = with_events(answer, require)
+        is_whole = arguments.keys() <= {"output", "max_size"}
+        if question == "timeline" and is_whole and timeline_was_pruned(catalog, found):
+            payload = {"timelines": [name_of(found)], "wait": False}
+            service.requests.submit(Ticket("restore", payload))
+        return answered
+
+
+def _ask(service: Service, question: str, target: str | None, arguments: dict[str, Any]) -> Any:
     settings = service.settings
     # Writing out a large profile is no runaway query, and may take as long as parsing it.
     seconds = settings.workers.timeout if "output" in arguments else settings.limits.query_time

@@ -6,19 +6,22 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from ..catalog import Catalog, Row, open_catalog, resolve_target, stored_results
+from ..catalog import Catalog, Row, Target, open_catalog, resolve_target, stored_results
 from ..errors import ProfwatchError, TimedOut, UsageError
 from ..queries import details
 from ..queries.catalog_sql import query_catalog
 from ..queries.jobs import list_jobs
 from ..queries.listing import Filter, find_profiles
+from ..queries.presence import name_of, require_events, with_events
 from ..queries.rows import decoded
 from ..settings import Settings
 from ..state import State
+
+T = TypeVar("T")
 
 
 class Local:
@@ -58,16 +61,17 @@ class Local:
             return list(map(decoded, read(catalog, int(target.removeprefix("job:")), table)))
 
     def sql(self, target: str | None, query: str) -> list[Row]:
-        with self._open() as catalog:
-            if target:
-                from ..queries.event_sql import query_events
-
-                results = stored_results(catalog, resolve_target(catalog, target))
-                running = query_events(results, query, self._settings.options())
-            else:
-                running = query_catalog(catalog, query)
-            with running as answer:
+        if not target:
+            with self._open() as catalog, query_catalog(catalog, query) as answer:
                 return list(answer.records())
+        from ..queries.event_sql import query_events
+
+        def run(catalog: Catalog, found: Target) -> list[Row]:
+            results = stored_results(catalog, found)
+            with query_events(results, query, self._settings.options()) as answer:
+                return list(answer.records())
+
+        return self._on_events(target, run)
 
     def report(self, target: str) -> Row:
         from ..queries.reports import report_model
@@ -78,18 +82,19 @@ class Local:
     def write_parquet(self, target: str, table: str, output: Path) -> None:
         from ..queries.event_sql import write_table
 
-        with self._open() as catalog:
-            results = stored_results(catalog, resolve_target(catalog, target))
-        write_table(results, table, output, self._settings.options())
+        def write(catalog: Catalog, found: Target) -> None:
+            write_table(stored_results(catalog, found), table, output, self._settings.options())
+
+        self._on_events(target, write)
 
     def write_timeline(self, target: str, output: Path, cut: dict[str, str]) -> None:
         from ..queries.timelines import parse_cut, write_target_timeline
 
-        with self._open() as catalog:
-            found = resolve_target(catalog, target)
-            write_target_timeline(
-                catalog, found, output, parse_cut(**cut), self._settings.options()
-            )
+        def write(catalog: Catalog, found: Target) -> None:
+            options = self._settings.options()
+            write_target_timeline(catalog, found, output, parse_cut(**cut), options)
+
+        self._on_events(target, write)
 
     def command(self, name: str, *arguments: str) -> list[Row]:
         """In a process of its own, which leaves the caller's signals, logging and memory alone.
@@ -105,6 +110,17 @@ class Local:
             return rows
         kind = {2: UsageError, 3: TimedOut}.get(done.returncode, ProfwatchError)
         raise kind(done.stderr.decode(errors="replace").rpartition("profwatch: ")[2].strip())
+
+    def _on_events(self, target: str, work: Callable[[Catalog, Target], T]) -> T:
+        def restore(name: str, payload: Any) -> None:
+            self.command("restore", "--events-only", name_of(found))
+
+        with self._open() as catalog:
+            found = resolve_target(catalog, target)
+            return with_events(
+                lambda: work(catalog, found),
+                lambda: require_events(self._settings, catalog, found, perform=restore),
+            )
 
     def _open(self) -> Catalog:
         return open_catalog(State(self._settings.state_dir))

@@ -18,6 +18,7 @@ from profwatch_handlers.options import Options
 from profwatch_handlers.result_tables import RESULT_TABLES
 
 from ..errors import UsageError
+from ..retention.contents import EventsAbsent
 from ..text import storable
 from .answers import Answer, BadQuery, QueryTimedOut, distinct_names
 
@@ -40,14 +41,17 @@ def query_events(
         timer = threading.Timer(seconds or threading.TIMEOUT_MAX, db.interrupt)
         timer.daemon = True
         timer.start()
+        named: set[str] = set()
         try:
-            _check(db, query)
+            named = _check(db, query)
+            _require(results, named)
             _confine(db, results, query)
             cursor = db.execute(query)
             yield Answer(distinct_names([c[0] for c in cursor.description]), _stream(cursor))
         except duckdb.Error as error:
             if isinstance(error, duckdb.InterruptException) or timer.finished.is_set():
                 raise QueryTimedOut(seconds) from error
+            _require(results, named)  # they may have been pruned meanwhile
             raise BadQuery(_explain(error)) from error
         finally:
             timer.cancel()
@@ -59,31 +63,50 @@ def write_table(results: Sequence[store.Stored], name: str, output: Path, option
     if not tables:
         names = ", ".join(table.name for table in RESULT_TABLES)
         raise UsageError(f"There is no table {name}. Event data has {names}.")
+    _require(results, {name})
     with closing(engine.connect(output.parent, options)) as db:
         store.attach(db, results, tables)
         db.execute(f"COPY {name} TO {engine.literal(output)} ({engine.PARQUET})")
 
 
-def _check(db: engine.Database, query: str) -> None:
+def _require(results: Sequence[store.Stored], tables: set[str]) -> None:
+    for table in sorted(tables):
+        if _is_absent(results, table):
+            raise EventsAbsent(
+                f"The table {table} was pruned, or has not been collected. "
+                "`profwatch restore` brings it back if it can."
+            )
+
+
+def _is_absent(results: Sequence[store.Stored], table: str) -> bool:
+    return not all(file.exists() for result in results for file in result.files(table))
+
+
+def _check(db: engine.Database, query: str) -> set[str]:
+    """Returns the names of the tables that it reads."""
     statements = db.extract_statements(query)
     if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
         raise BadQuery("Event data is read-only: write exactly one SELECT.")
     tree = json.loads(engine.fetch_value(db, f"SELECT json_serialize_sql({engine.literal(query)})"))
     if tree.get("error"):
         raise BadQuery("Event data is read-only: write exactly one SELECT.")
-    if refused := sorted(set(_table_functions(tree)) - _TABLE_FUNCTIONS):
+    called = {
+        str(n["function"].get("function_name")).lower() for n in _nodes(tree, "TABLE_FUNCTION")
+    }
+    if refused := sorted(called - _TABLE_FUNCTIONS):
         raise BadQuery(f"{refused[0]}() is not allowed: a query reads only its target's tables.")
+    return {str(node.get("table_name")).lower() for node in _nodes(tree, "BASE_TABLE")}
 
 
-def _table_functions(tree: Any) -> Iterator[str]:
+def _nodes(tree: Any, kind: str) -> Iterator[dict[str, Any]]:
     pending = [tree]
     while pending:
         node = pending.pop()
         if isinstance(node, list):
             pending += node
         elif isinstance(node, dict):
-            if node.get("type") == "TABLE_FUNCTION":
-                yield str(node["function"].get("function_name")).lower()
+            if node.get("type") == kind:
+                yield node
             pending += node.values()
 
 
@@ -91,7 +114,7 @@ def _confine(db: engine.Database, results: Sequence[store.Stored], query: str) -
     # A view over a thousand ranks is slow to make, so make only those that the query can mean.
     words = set(re.findall(r"\w+", query.lower()))
     tables = [table for table in RESULT_TABLES if table.name in words] or RESULT_TABLES
-    store.attach(db, results, tables)
+    store.attach(db, results, [table for table in tables if not _is_absent(results, table.name)])
     folders = [f"{result.folder}/" for result in results]
     folders += [engine.escape_wildcards(folder) for folder in folders]
     db.execute(f"SET allowed_directories = [{', '.join(map(engine.literal, set(folders)))}]")

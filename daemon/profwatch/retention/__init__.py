@@ -1,0 +1,1 @@
+"""Keeps the results within their budget, and brings back what was pruned."""

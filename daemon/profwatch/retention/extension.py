@@ -1,5 +1,152 @@
-from ..service.extensions import Extension
+"""Decides when to prune, and serves `prune`, `pin` and `restore`."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import threading
+import time
+from collections.abc import Generator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..catalog import Catalog, Row, resolve_target
+from ..errors import ProfwatchError
+from ..service.extensions import Extension, Request
+from . import ledger, pins
+from .pruning import Pruner
+from .putting_back import put_back
+from .restoring import Restorer
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+    from ..catalog.commit import Committed
+    from ..service.core import Service
+
+log = logging.getLogger(__name__)
+
+#: A look that finds nothing to do is followed by a rest so many times as long, since it has had
+#: to pass over every pinned result.
+_REST = 100
+_PARTS = {"timeline": "timeline_bytes", "events": "events_bytes", "summary": "summary_bytes"}
 
 
 class Retention(Extension):
-    pass
+    def __init__(self, service: Service) -> None:
+        super().__init__(service)
+        self._catalog = service.catalog
+        self._pruner = Pruner(service.catalog)
+        self._restorer = Restorer(service)
+        self._knows_pins = False
+        self._rest_until = 0.0
+        self._woken = False
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        if self.service.daemon:
+            threading.Thread(target=self._while_paused, daemon=True).start()
+        ledger.recover(self._catalog)
+        self.reloaded()
+
+    def reloaded(self) -> None:
+        self._rest_until = 0.0
+        try:
+            self._load_pins()
+        except ProfwatchError as error:
+            log.error("%s", error)
+
+    def in_commit(self, committed: Committed) -> None:
+        if committed.is_revision:
+            return
+        profile = committed.profile
+        ledger.changed(self._catalog, profile["id"])  # its cache, at least
+        if profile["digest"] == committed.manifest.digest and hasattr(committed, "folder"):
+            put_back(self._catalog, profile, committed.folder, committed.manifest)
+
+    def job_done(self, job: Row, *, first: bool, live: bool) -> None:
+        ledger.changed(self._catalog, job["id"], job=True)
+
+    def tick(self) -> None:
+        began = time.monotonic()
+        if not self.service.daemon or self._woken or began < self._rest_until:
+            return
+        if self._step():
+            self._wake()
+        else:
+            self._rest_until = began + min(10.0, _REST * (time.monotonic() - began))
+
+    def finish(self) -> bool:
+        if self.service.daemon or not self._step():
+            return True
+        self.service.post(lambda: None)
+        return False
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def requests(self) -> Mapping[str, Request]:
+        return {"prune": self._prune, "pin": self._pin, "restore": self._restorer.request}
+
+    def metrics(self, catalog: Catalog) -> Iterable[Metric]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+        stored = GaugeMetricFamily("profwatch_stored_bytes", "Size of results.", labels=["kind"])
+        for totals in catalog.rows("SELECT * FROM storage_totals"):
+            for kind, column in _PARTS.items():
+                stored.add_metric([kind], totals[column])
+        pruned = CounterMetricFamily("profwatch_pruned_bytes", "Bytes pruned.", labels=["kind"])
+        for kind, size in self._pruner.pruned.items():
+            pruned.add_metric([kind], size)
+        yield from (stored, pruned)
+        if (most := self.service.settings.retention.max_size) is not None:
+            yield GaugeMetricFamily("profwatch_budget_bytes", "retention.max_size.", most)
+
+    def _step(self) -> bool:
+        """Whether there may be more to do."""
+        budget = self.service.settings.retention
+        return self._knows_pins and self._pruner.step(budget, self._restorer.holds) is not None
+
+    def _wake(self) -> None:
+        def turn() -> None:
+            self._woken = False
+            if not self.service.stopping:
+                self.tick()
+
+        self._woken = True
+        self.service.post(turn)
+
+    def _while_paused(self) -> None:
+        """A service that lacks room does not tick, and that is when pruning matters most."""
+        while not self._stopped.wait(1.0):
+            if self.service.paused and not self._woken:
+                self._wake()
+
+    def _load_pins(self) -> None:
+        self._knows_pins = False
+        known = pins.load(self.service.state)
+        query = "SELECT uid, scope, pinned_at FROM pins"
+        if known != {(uid, scope): at for uid, scope, at in self._catalog.execute(query)}:
+            with self._catalog.transaction():
+                pins.mirror(self._catalog, known)
+        self._knows_pins = True
+
+    def _prune(self, payload: Any) -> Generator[Any, None, Any]:
+        """The payload has the keys of `[retention]`, as the command has them."""
+        self._load_pins()
+        self._pruner.refused.clear()
+        budget = dataclasses.replace(self.service.settings.retention, **payload)
+        pruned: list[Row] = []
+        while (items := self._pruner.step(budget, self._restorer.makes)) is not None:
+            pruned += items
+            self.service.post(lambda: None)
+            yield len(pruned)
+        refused = [why for why, _ in self._pruner.refused.values()]
+        return {"pruned": pruned, "left": ledger.total(self._catalog), "refused": refused}
+
+    def _pin(self, payload: Any) -> Generator[Any, None, Any]:
+        while ledger.catch_up(self._catalog, 200):  # for the sizes in the answer
+            yield None
+        targets = [resolve_target(self._catalog, target) for target in payload["targets"]]
+        pins.change(self._catalog, targets, payload["pinned"])
+        self._knows_pins = True
+        return pins.listing(self._catalog)

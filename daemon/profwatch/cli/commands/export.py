@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 import click
 
-from ...catalog import NoCatalog, NotCatalogued, path_of, resolve_target, stored
+from ...catalog import NoCatalog, NotCatalogued, Target, path_of, resolve_target, stored
 from ...errors import ProfwatchError, UsageError
 from ...text import printable
 from ..options import Context, with_context
@@ -101,6 +101,8 @@ def _sources(
     from profwatch_handlers.export import old_layout_at
     from profwatch_handlers.layout.kinds import MSPROF_OUTPUT
 
+    from ...queries.presence import require_events
+
     try:
         catalog = stack.enter_context(context.catalog())
         found = resolve_target(catalog, target)
@@ -110,12 +112,17 @@ def _sources(
         raise
     usable = [row for row in found.profiles if row["result"] in ("done", "partial")]
     sources: dict[str, Stored | Inventory] = {}
-    for row in usable or found.profiles[:1]:
+    rows = usable or found.profiles[:1]
+    origin = context.state.origin()
+    here = [row for row in rows if row["present"] and row["origin"] == origin]
+    old_files = {row["id"]: old_layout_at(path_of(row), options) for row in here}
+    from_tables = [row for row in rows if not old_files.get(row["id"])]
+    require_events(context.settings, catalog, Target(from_tables))
+    for row in rows:
         name = f"rank_{row['rank']}/{MSPROF_OUTPUT}"
         if row["rank"] is None or name in sources:
             name = f"profile_{row['id']}/{MSPROF_OUTPUT}"
-        files = old_layout_at(path_of(row), options) if row["present"] else None
-        sources[name if found.job else ""] = files or stored(catalog, row)
+        sources[name if found.job else ""] = old_files.get(row["id"]) or stored(catalog, row)
     for row in found.profiles if usable else ():
         if row not in usable:
             click.echo(f"warning: profile {row['id']} is {row['status']}, and left out.", err=True)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import ExitStack
 
 import click
 
@@ -36,13 +37,18 @@ def command(
     if profile and job:
         raise click.UsageError("Give --profile or --job, not both.")
     query = sys.stdin.read() if query == "-" else query
-    with context.catalog() as catalog:
+    with context.catalog() as catalog, ExitStack() as stack:
         if target := profile or (job and f"job:{job.removeprefix('job:')}"):
             from ...queries.event_sql import query_events
+            from ...queries.presence import require_events, with_events
 
-            results = stored_results(catalog, resolve_target(catalog, target))
-            running = query_events(results, query, context.settings.options(1), timeout)
+            found, options = resolve_target(catalog, target), context.settings.options(1)
+            answer = with_events(
+                lambda: stack.enter_context(
+                    query_events(stored_results(catalog, found), query, options, timeout)
+                ),
+                lambda: require_events(context.settings, catalog, found),
+            )
         else:
-            running = query_catalog(catalog, query, timeout)
-        with running as answer:
-            print_rows(answer.records(), format, answer.columns, empty="No rows.")
+            answer = stack.enter_context(query_catalog(catalog, query, timeout))
+        print_rows(answer.records(), format, answer.columns, empty="No rows.")

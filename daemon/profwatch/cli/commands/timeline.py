@@ -2,12 +2,13 @@ from __future__ import annotations
 
 import functools
 import os
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 
 from ...catalog import resolve_target
-from ...errors import UsageError
+from ...errors import ProfwatchError, UsageError
 from ...text import printable
 from ..options import Context, with_context
 from ..output import human_size
@@ -35,6 +36,13 @@ def command(context: Context, target: str, output: Path, **choices: str | None) 
     \b
       profwatch timeline job:3 --ranks 0-3 --steps 12 -o step12.json.gz
     """
+    from ...queries.presence import (
+        as_command,
+        name_of,
+        require_events,
+        timeline_was_pruned,
+        with_events,
+    )
     from ...queries.timelines import parse_cut, write_target_timeline
     from ..progress import progress_bar
 
@@ -42,10 +50,20 @@ def command(context: Context, target: str, output: Path, **choices: str | None) 
         raise UsageError(f"{output} must end in .json or .json.gz.")
     cut = parse_cut(**choices)
     options = context.settings.options(cores=min(4, len(os.sched_getaffinity(0))))
-    with context.catalog() as catalog, progress_bar() as show:
-        progress = functools.partial(show, "Writing the timeline")
+    with context.catalog() as catalog, ExitStack() as stack:
         found = resolve_target(catalog, target)
-        written = write_target_timeline(catalog, found, output, cut, options, progress)
+        require = functools.partial(
+            require_events, context.settings, catalog, found, ranks=cut.ranks
+        )
+        require()
+        progress = functools.partial(stack.enter_context(progress_bar()), "Writing the timeline")
+        written = with_events(
+            lambda: write_target_timeline(catalog, found, output, cut, options, progress), require
+        )
+        store_again = not any(choices.values()) and timeline_was_pruned(catalog, found)
     for problem in written.problems:
         click.echo(f"{problem.severity}: {printable(problem.message)}", err=True)
     click.echo(f"{printable(output)}: {human_size(written.bytes)}")
+    if store_again:
+        with suppress(ProfwatchError):  # it is a favour, which one who may only read cannot do
+            as_command(context.settings)("restore", {"timelines": [name_of(found)], "wait": False})

@@ -1,0 +1,18 @@
+from __future__ import annotations
+
+import click
+
+from ..options import Context, with_context, with_format
+from ..pinning import set_pins
+
+
+@click.command()
+@click.argument("targets", nargs=-1, metavar="[TARGET]...")
+@with_context
+@with_format
+def command(context: Context, targets: tuple[str, ...], format: str) -> None:
+    """Spare profiles, or jobs with all their ranks, from pruning.
+
+    Without a TARGET it lists the pins. `profwatch restore` brings back what has gone already.
+    """
+    set_pins(context, targets, True, format)

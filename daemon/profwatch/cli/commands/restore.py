@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+import click
+
+from ...catalog import resolve_target
+from ..options import Context, with_context, with_format
+from ..output import print_rows
+
+
+@click.command()
+@click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
+@click.option("--events-only", is_flag=True, help="Do not write the stored timeline again.")
+@with_context
+@with_format
+def command(context: Context, targets: tuple[str, ...], events_only: bool, format: str) -> None:
+    """Bring back the pruned events and stored timeline of profiles or jobs."""
+    from ...queries.presence import as_command, name_of, require_events, timeline_was_pruned
+
+    rows = []
+    with context.catalog() as catalog:
+        for target in [resolve_target(catalog, text) for text in targets]:
+            require_events(context.settings, catalog, target)
+            if not events_only and timeline_was_pruned(catalog, target):
+                as_command(context.settings)("restore", {"timelines": [name_of(target)]})
+            owner = "job_id" if target.job else "profile_id"
+            query = f"SELECT path FROM artifacts WHERE {owner} = :id AND kind = 'timeline'"
+            path = catalog.value(query, target.job or target.profiles[0])
+            rows.append({"target": name_of(target), "timeline_path": path})
+    print_rows(rows, format)

@@ -1,0 +1,15 @@
+from __future__ import annotations
+
+import click
+
+from ..options import Context, with_context, with_format
+from ..pinning import set_pins
+
+
+@click.command()
+@click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
+@with_context
+@with_format
+def command(context: Context, targets: tuple[str, ...], format: str) -> None:
+    """Let pinned profiles or jobs be pruned again."""
+    set_pins(context, targets, False, format)

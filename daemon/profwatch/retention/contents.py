@@ -1,0 +1,65 @@
+"""What in a result folder is a timeline, what is event data, and what stays."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from profwatch_handlers.manifest import MANIFEST, Manifest
+
+from ..catalog import Row
+from ..errors import ProfwatchError
+
+TIMELINE = "timeline.json.gz"
+#: The tables with a row for each event, kernel or block. Jobs, `ops` and reports need none of them.
+EVENT_TABLES = frozenset({"events", "added_events", "kernels", "allocations", "timeline_spans"})
+
+
+class EventsAbsent(ProfwatchError):
+    """Event data that is needed was pruned, or has not been collected."""
+
+
+def part_of(name: str) -> str:
+    """`timeline`, `events` or `summary`, for a file's name or path."""
+    name = os.path.basename(name)
+    if name == TIMELINE:
+        return "timeline"
+    is_events = name.endswith(".parquet") and name.rpartition("-")[0] in EVENT_TABLES
+    return "events" if is_events else "summary"
+
+
+def lacks_events(folder: Path, manifest: Manifest) -> bool:
+    """Whether a file of its tables was pruned, or never collected."""
+    names = (name for names in manifest.tables.values() for name in names)
+    return not all((folder / name).exists() for name in names)
+
+
+def measure(folder: Path, cache: Path | None) -> Row:
+    """Columns of `storage`. A cache's pieces are mostly hard links to the result's event files."""
+    sizes = dict.fromkeys(("timeline", "events", "summary"), 0)
+    seen: set[int] = set()
+    made_ns = 0
+    for top in filter(None, (folder, cache)):
+        for path in _files(top):
+            with contextlib.suppress(FileNotFoundError):
+                info = os.lstat(path)
+                if info.st_nlink > 1 and info.st_ino in seen:
+                    continue
+                seen.add(info.st_ino)
+                sizes[part_of(path) if top == folder else "events"] += info.st_size
+                if MANIFEST not in os.path.basename(path):  # a mere rename rewrites it
+                    made_ns = max(made_ns, info.st_mtime_ns)
+    return {f"{part}_bytes": size for part, size in sizes.items()} | {"made_ns": made_ns}
+
+
+def delete(folder: Path, part: str) -> None:
+    for path in _files(folder):
+        if part_of(path) == part:
+            Path(path).unlink(missing_ok=True)
+
+
+def _files(top: Path) -> Iterator[str]:
+    for parent, _, names in os.walk(top):
+        yield from (os.path.join(parent, name) for name in names)

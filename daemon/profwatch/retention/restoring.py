@@ -1,0 +1,161 @@
+"""Makes pruned files again: events from the profile's sources, and timelines from events.
+
+This is no round of the queue. A round would take whatever the sources give now for a new revision,
+and a mere query must not trade a whole result for one made of what is left.
+"""
+
+from __future__ import annotations
+
+import functools
+import time
+import uuid
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from profwatch_handlers.manifest import Manifest
+
+from ..catalog import Row, path_of, resolve_target, result_folder
+from ..catalog.recovery import remove
+from ..errors import ProfwatchError, TimedOut
+from ..workers import Task
+from .contents import TIMELINE, lacks_events
+from .putting_back import has_timeline, put_back, put_timeline
+
+if TYPE_CHECKING:
+    from ..service.core import Service
+
+#: Whoever asked gets so long to open the files, however tight the budget is.
+_HELD = 60.0
+
+
+class Restorer:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._catalog = service.catalog
+        #: By kind and target. Work goes on when its asker has left, and a later one joins it.
+        self._running: dict[tuple[str, str], Future[None]] = {}
+        self._held: dict[str, float] = {}
+
+    def holds(self, item: Row) -> bool:
+        return self._held.get(item["target"], 0.0) > time.monotonic() or self.makes(item)
+
+    def makes(self, item: Row) -> bool:
+        return any((kind, item["target"]) in self._running for kind in ("events", "timeline"))
+
+    def request(self, payload: Any) -> Generator[Any, None, Any]:
+        """`events` and `timelines` list targets. `patience` bounds the wait, in seconds."""
+        deadline = time.monotonic() + (payload.get("patience") or float("inf"))
+        targets = [*payload.get("events", ()), *payload.get("timelines", ())]
+        self._held = {name: end for name, end in self._held.items() if end > time.monotonic()}
+        for kind, start in (("events", self._read), ("timelines", self._draw)):
+            waiting: dict[str, Future[None] | None] = dict.fromkeys(payload.get(kind, ()))
+            while waiting:
+                self._held |= dict.fromkeys(targets, time.monotonic() + _HELD)
+                for target in list(waiting):
+                    work = waiting[target] = waiting[target] or start(target)
+                    if work and work.done():
+                        work.result()
+                        del waiting[target]
+                if kind == "timelines" and self._service.daemon and not payload.get("wait", True):
+                    break
+                if waiting:
+                    self._check_waiting(kind, deadline)
+                    yield {"profiles": len(waiting), "stage": f"Restoring {kind}"}
+        return {}
+
+    def _check_waiting(self, kind: str, deadline: float) -> None:
+        if self._service.paused:
+            raise ProfwatchError(
+                f"Pruned {kind} cannot be restored, since {self._service.paused}. Free some space."
+            )
+        if time.monotonic() > deadline:
+            raise TimedOut(f"Pruned {kind} are being restored. Try again shortly.")
+
+    def _read(self, target: str) -> Future[None] | None:
+        """None while the profile has an open round, which may well bring the events."""
+        [profile] = resolve_target(self._catalog, target).profiles
+        if ("events", target) in self._running:
+            return self._running["events", target]
+        if profile["root"] in self._service.roots.down():
+            raise _lost(profile, f"its root {profile['root']} is down. `profwatch status` says why")
+        if profile["status"] in ("queued", "parsing"):
+            return None
+        folder = result_folder(self._catalog, profile)
+        if not lacks_events(folder, Manifest.load(folder)):
+            return _done()
+        staged = self._service.state.staging / uuid.uuid4().hex
+        arguments = (path_of(profile), staged, folder, self._service.settings.options())
+        task = Task("profwatch.retention.tasks:read", arguments)
+        finish = functools.partial(self._was_read, profile, staged)
+        return self._submit(("events", target), task, staged, finish)
+
+    def _was_read(self, started: Row, staged: Path, outcome: Future[Any]) -> None:
+        if error := outcome.exception():
+            if {"InputChanged", "FileNotFoundError"}.intersection(getattr(error, "kinds", ())):
+                raise _lost(started, f"its files at {started['path']} are gone or are changing")
+            raise _lost(started, f"reading them again failed: {error}")
+        profile, manifest = self._catalog.profile(started["id"]), Manifest.load(staged)
+        if profile is None or profile["folder"] != started["folder"]:
+            return
+        if manifest.digest != profile["digest"]:
+            raise _lost(
+                profile,
+                "its files, or their readers, no longer give the stored result. "
+                f"`profwatch retry {profile['id']}` replaces that with what they give now",
+            )
+        with self._catalog.transaction():
+            put_back(self._catalog, profile, staged, manifest)
+
+    def _draw(self, target: str) -> Future[None]:
+        found = resolve_target(self._catalog, target)
+        owner, is_job = found.job or found.profiles[0], bool(found.job)
+        if ("timeline", target) in self._running:
+            return self._running["timeline", target]
+        is_coming = is_job and (owner["status"] != "done" or not owner["folder"])
+        if is_coming or has_timeline(self._catalog, owner["id"], is_job):
+            return _done()
+        file = self._service.state.staging / uuid.uuid4().hex / TIMELINE
+
+        def finish(outcome: Future[Any]) -> None:
+            if error := outcome.exception():
+                raise ProfwatchError(f"The timeline of {target} cannot be restored: {error}")
+            query = f"SELECT 1 FROM {'jobs' if is_job else 'profiles'} WHERE id = :id"
+            if self._catalog.value(f"{query} AND folder = :folder", owner):
+                with self._catalog.transaction():
+                    put_timeline(self._catalog, owner, file, outcome.result(), is_job)
+
+        arguments = (self._service.state, target, file, self._service.settings.options())
+        task = Task("profwatch.retention.tasks:draw", arguments)
+        return self._submit(("timeline", target), task, file.parent, finish)
+
+    def _submit(
+        self, key: tuple[str, str], task: Task, staged: Path, finish: Callable[[Future[Any]], None]
+    ) -> Future[None]:
+        ended: Future[None] = Future()
+
+        def done(outcome: Future[Any]) -> None:
+            del self._running[key]
+            self._held[key[1]] = time.monotonic() + _HELD
+            try:
+                finish(outcome)
+                ended.set_result(None)
+            except Exception as error:
+                ended.set_exception(error)
+            finally:
+                remove(staged)
+
+        self._running[key] = ended
+        self._service.submit(task, done)
+        return ended
+
+
+def _done() -> Future[None]:
+    future: Future[None] = Future()
+    future.set_result(None)
+    return future
+
+
+def _lost(profile: Row, why: str) -> ProfwatchError:
+    return ProfwatchError(f"The events of profile {profile['id']} were pruned, and {why}.")
