@@ -84,7 +84,8 @@ def differences(found, expected):
 
 def _where_unlike(ours, expected):
     texts = [repr(ours), repr(expected)]
-    start = max(0, len(os.path.commonprefix(texts)) - 60)
+    same = next((n for n, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), 0)
+    start = max(0, same - 60)
     return " and not ".join(text[start : start + 200] for text in texts)
 
 

@@ -53,6 +53,8 @@ class Committed:
     is_revision: bool
     #: False for backlog, scans, retries, reader upgrades and rebuilds, which notify nobody.
     live: bool
+    #: This round's files. Those of a round that is no revision last only until the commit ends.
+    folder: Path
 
 
 Hook = Callable[[Committed], None]
@@ -96,7 +98,7 @@ def commit(
                 _write_round(catalog, before, manifest)
             profile = catalog.profile(profile_id)
             assert profile
-            committed = Committed(profile, before, manifest, is_revision, live)
+            committed = Committed(profile, before, manifest, is_revision, live, folder)
             inside(committed)
     except BaseException:
         if folder != staged:

@@ -40,7 +40,7 @@ def perform(
             pass
         else:
             with lock:
-                return _alone(settings, Ticket(name, payload, progress), needs_workers)
+                return alone(settings, Ticket(name, payload, progress), needs_workers)
         with socket.socket(socket.AF_UNIX) as connection:
             try:
                 with address(state) as path:
@@ -57,8 +57,11 @@ def perform(
         time.sleep(0.1)
 
 
-def _alone(settings: Settings, ticket: Ticket, needs_workers: bool) -> Any:
-    workers = Workers(settings.workers)
+def alone(
+    settings: Settings, ticket: Ticket, needs_workers: bool = True, workers: Workers | None = None
+) -> Any:
+    """Serve one request in this process, which must hold the state's lock."""
+    workers = workers or Workers(settings.workers)
     try:
         if needs_workers:
             workers.warm()  # its imports then run beside ours
