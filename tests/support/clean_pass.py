@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import sqlite3
 import stat
 import tempfile
 import time
@@ -55,7 +54,7 @@ def _job(catalog, job_id):
     if not all(member["present"] for member in members):
         return "has vanished ranks"
     job = catalog.row(f"SELECT {', '.join(_JOB.split())} FROM jobs WHERE id = ?", [job_id])
-    for table in (*JOB_TABLES, "job_problems", "findings", "artifacts"):
+    for table in (*(each.name for each in JOB_TABLES), "job_problems", "findings", "artifacts"):
         job[table] = _rows(catalog, table, "job_id", job_id)
     return job | {"members": sorted(member["path"] for member in members)}
 
@@ -146,7 +145,7 @@ def ends_clean(daemon, expected=None, patience=PATIENCE):
             return False
         try:
             wrong[:] = differences(contents(daemon.state), expected) or litter(daemon.state)
-        except (FileNotFoundError, sqlite3.OperationalError) as error:  # it has woken again
+        except FileNotFoundError as error:  # it has woken again
             wrong[:] = [repr(error)]
         assert not wrong or time.monotonic() < stirred + _STUCK, account()
         return not wrong

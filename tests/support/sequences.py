@@ -31,12 +31,15 @@ class Sequence:
     def __init__(self, seed, root, outside):
         self.folder, self._outside = root / f"s{seed}", outside / f"s{seed}"
         self._seed, self._random = seed, random.Random(seed)
-        self._made = 0
+        self._made, self._is_job = 0, seed % 12 == 0
         #: The model: the captures that lie here, by their relative paths.
         self.captures = {}
         self.history = []
 
     def step(self):
+        if self._is_job and not self._made:
+            self.write(_NAMES[0])
+            self.write(_NAMES[1])
         moves = [self.write]
         if self.captures:
             moves += [self.rewrite, self.rewrite, self.reanalyse, self.touch, self.delete]
@@ -132,8 +135,7 @@ class Sequence:
 
     def _produce(self):
         self._made += 1
-        is_job = self._seed % 12 == 0
-        if is_job:
+        if is_job := self._is_job:
             job = replace(tiny(self._seed * 100 + (self._made - 1) // 2), ranks=2)
         else:
             job = tiny(self._seed * 100 + self._made)

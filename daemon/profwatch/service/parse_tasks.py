@@ -25,7 +25,7 @@ def parse(
 ) -> bool:
     """With `distrust`, the flawed parts of the previous result are read again.
 
-    Returns whether that result has lost files, so that even an equal one must replace it.
+    Returns whether that result is corrupt, so that even an equal one must replace it.
     """
     is_broken, sound = False, folder.with_suffix(".sound")
     try:
@@ -55,10 +55,10 @@ def _keep_sound_parts(previous: Path, sound: Path, profile: Path) -> bool:
         manifest = Manifest.load(previous)
     except (FileNotFoundError, BadManifest):
         return True
-    broken = [
+    broken = [  # a file that is absent has been pruned, and comes back without a new revision
         name
         for name, expected in manifest.checksums.items()
-        if not (previous / name).is_file() or checksum(previous / name) != expected
+        if (previous / name).is_file() and checksum(previous / name) != expected
     ]
     manifest.parts = [
         part
