@@ -13,7 +13,8 @@ from .options import Options
 
 Database: TypeAlias = duckdb.DuckDBPyConnection
 
-PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"
+COMPRESSED = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1"
+PARQUET = f"{COMPRESSED}, ROW_GROUP_SIZE 32768"
 
 _CONFIG: dict[str, Any] = {
     "threads": 1,
@@ -62,9 +63,10 @@ def path_list(paths: Iterable[Path]) -> str:
     return "[" + ", ".join(literal(escape_wildcards(path)) for path in paths) + "]"
 
 
-def read_parquet(paths: Iterable[Path]) -> str:
+def read_parquet(paths: Iterable[Path], *, alike: bool = False) -> str:
+    """Files that are `alike` in their columns need not all be opened to plan each query."""
     # A state directory named like `a=b` must not become a column.
-    return f"read_parquet({path_list(paths)}, union_by_name=true, hive_partitioning=false)"
+    return f"read_parquet({path_list(paths)}, union_by_name={not alike}, hive_partitioning=false)"
 
 
 def fetch_rows(db: Database, query: str) -> list[dict[str, Any]]:

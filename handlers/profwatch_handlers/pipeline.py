@@ -6,6 +6,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,9 +24,13 @@ from .processes import PROCESSES, processes_query
 from .sources import Aspect
 from .store import Stored, create_views
 from .summaries import summarise
-from .timeline import write_automatic_timeline
+from .timeline import store_activity, write_automatic_timeline
 from .workspace import Workspace
 from .writer import TableWriter
+
+#: The numbers of events for which the summaries are made beside the timeline. With fewer it does
+#: not pay, and with more the two together would take too much memory.
+_SIDE_BY_SIDE = range(200_000, 2_000_000)
 
 
 @dataclass(frozen=True)
@@ -83,11 +88,7 @@ def build_result(
         work = Workspace(folder, manifest, options, TableWriter(db, folder / "derived", scratch))
         _collect(work, gathering, inventory)
         if any(manifest.tables.values()):
-            progress(Progress("summarise", inventory.size, inventory.size))
-            _analyse(work)
-            if options.timeline_size:
-                progress(Progress("timeline", inventory.size, inventory.size))
-                write_automatic_timeline(work)
+            _analyse(work, lambda stage: progress(Progress(stage, inventory.size, inventory.size)))
         manifest.problems = list(dict.fromkeys([*manifest.problems, *work.out.problems]))
     manifest.result = outcome.decide(manifest, inventory)
     if manifest.usable:
@@ -167,14 +168,31 @@ def _collect(work: Workspace, gathering: Gathering, inventory: Inventory) -> Non
     identify(manifest)
 
 
-def _analyse(work: Workspace) -> None:
+def _analyse(work: Workspace, begin: Callable[[str], None]) -> None:
+    begin("summarise")
     tables = work.manifest.tables
     create_views(work.db, {t: [work.folder / name for name in tables[t]] for t in tables})
     work.add(PROCESSES, processes_query("(FROM events UNION ALL FROM added_events)"))
     link(work)
     describe(work)
+    if not work.options.timeline_size:
+        _summarise(work)
+    elif work.options.cores > 1 and work.manifest.event_count in _SIDE_BY_SIDE:
+        with ThreadPoolExecutor(1) as pool:
+            summaries = pool.submit(_summarise, work)
+            begin("timeline")
+            write_automatic_timeline(work, summaries.result)
+    else:
+        _summarise(work)
+        begin("timeline")
+        write_automatic_timeline(work)
+
+
+def _summarise(work: Workspace) -> None:
     summarise(work)
     diagnose(work)
+    if work.options.timeline_size:
+        store_activity(work)
 
 
 def _seal(manifest: Manifest, folder: Path) -> None:

@@ -30,7 +30,7 @@ class Stored:
 def relation(table: Table, files: Sequence[Path]) -> str:
     """SQL for a table's rows, in the order written, which may be none."""
     if files:
-        return read_parquet(files)
+        return read_parquet(files, alike=not table.open_ended)
     cells = ", ".join(f"NULL::{kind} AS {identifier(n)}" for n, kind in table.columns.items())
     return f"(SELECT {cells} WHERE false)"
 

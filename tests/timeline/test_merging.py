@@ -102,7 +102,7 @@ def test_the_route_for_large_profiles_draws_the_same(ranks, tmp_path, monkeypatc
         )
     tables = {"events": [f"{part}.parquet" for part in range(3)]}
     stored = Stored(folder, replace(ranks[0].manifest, tables=tables))
-    for name, value in {"_AT_ONCE": 0, "_CHUNK": 50, "_ENDS_AT_ONCE": 20}.items():
+    for name, value in {"_CHUNK": 50, "_ENDS_AT_ONCE": 20}.items():
         monkeypatch.setattr(layout, name, value)
     monkeypatch.setattr(selection, "_BATCH_ROWS", 1)
     write_timeline([Member(stored)], tmp_path / "cut.json", options=Options(cores=2))

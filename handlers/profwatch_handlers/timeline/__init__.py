@@ -12,6 +12,7 @@ from .cut import LAYERS, BadCut, Cut, TimelineError
 from .stored import TIMELINE_TABLES
 
 if TYPE_CHECKING:
+    from .activity import store_activity
     from .automatic import write_automatic_timeline
     from .members import Member
     from .shares import Overview, OverviewRow, overview
@@ -28,11 +29,13 @@ __all__ = [
     "TimelineError",
     "Written",
     "overview",
+    "store_activity",
     "write_automatic_timeline",
     "write_timeline",
 ]
 
 _HOMES = {
+    "store_activity": "activity",
     "write_automatic_timeline": "automatic",
     "Member": "members",
     **dict.fromkeys(("Overview", "OverviewRow", "overview"), "shares"),

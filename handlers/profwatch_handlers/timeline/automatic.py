@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from ..engine import Database, connect
 from ..manifest import Artifact
+from ..problems import Problem
 from ..store import Stored
 from ..workspace import Workspace
-from .activity import store_activity
 from .cut import Cut, TimelineError
 from .index import build_index
 from .members import Member
@@ -21,26 +26,44 @@ TIMELINE = "timeline.json.gz"
 _FEW_EVENTS = 300_000
 
 
-def write_automatic_timeline(work: Workspace) -> None:
+def write_automatic_timeline(
+    work: Workspace, await_summaries: Callable[[], None] | None = None
+) -> None:
+    """With `await_summaries` they are still being made, and until it returns `work` is theirs."""
+    with ExitStack() as stack:
+        db = work.db
+        if await_summaries or work.manifest.event_count > _FEW_EVENTS:
+            options = replace(
+                work.options, engine_memory=min(work.options.engine_memory, ENGINE_MEMORY)
+            )
+            scratch = Path(tempfile.mkdtemp(dir=work.out.scratch))
+            db = stack.enter_context(closing(connect(scratch, options)))
+        wait = await_summaries or (lambda: None)
+        problems = _write(db, work, wait)
+    wait()
+    for problem in problems:
+        work.report(problem)
+
+
+def _write(db: Database, work: Workspace, await_summaries: Callable[[], None]) -> list[Problem]:
     def store_spans(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+        await_summaries()
         work.add(SPANS, rows)
         return work.manifest.tables[SPANS.name]
 
-    index = build_index(work.db, work.folder, work.manifest, store_spans)
+    index = build_index(db, work.folder, work.manifest, store_spans, await_summaries)
     index.save(work.folder)
-    store_activity(work)
-    problems = about_events(index.tally)
-    if index.rows > _FEW_EVENTS:
-        work.db.execute(f"SET memory_limit = '{min(work.options.engine_memory, ENGINE_MEMORY)}B'")
-    if index.rows:
-        members = [Member(Stored(work.folder, work.manifest))]
-        cut = Cut(max_size=work.options.timeline_size)
-        timeline = Timeline(work.db, work.out.scratch, members, cut, work.options)
-        try:
-            written = timeline.write(work.folder / TIMELINE, lambda done, total: None)
-            work.manifest.artifacts.append(Artifact("timeline", TIMELINE, written.bytes))
-            problems = written.problems
-        except TimelineError as error:
-            problems.append(NO_TIMELINE(f"{error} The setting is timeline_size."))
-    for problem in problems:
-        work.report(problem)
+    if not index.rows:
+        return about_events(index.tally)
+    members = [Member(Stored(work.folder, work.manifest))]
+    cut = Cut(max_size=work.options.timeline_size)
+    timeline = Timeline(db, work.out.scratch, members, cut, work.options)
+    try:
+        written = timeline.write(work.folder / TIMELINE, lambda done, total: None)
+    except TimelineError as error:
+        return [*about_events(index.tally), NO_TIMELINE(f"{error} The setting is timeline_size.")]
+    work.manifest.artifacts.append(Artifact("timeline", TIMELINE, written.bytes))
+    if not written.dropped:
+        index.event_bytes = written.json_bytes // index.rows + 1
+        index.save(work.folder)
+    return written.problems

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from ..engine import Database
+from ..threads import helpers, map_ahead
 from .inputs import FLOWS, SLICES
-from .selection import LAYER, Selection
+from .selection import LAYER, Batch, Selection
 from .spelling import WITHOUT_STACK
 
 #: Least useful first. `args` are the arguments of slices, which only a budget takes away.
 DROP_ORDER = ("stacks", "python", "counters", "flows", "cann", "overlap", "args", "host")
 
 _BINS = 4096
+_BATCH_ROWS = 500_000
 _NOT_SLICES = {"stacks", "args", "counters", "flows", "steps"}
 #: Bytes of a line besides its name, category and arguments, and of a track's metadata.
 _LINE_BYTES = 78
@@ -37,27 +42,34 @@ class Census:
         #: By layer and part, which is `lines`, `args` or `stacks`.
         self._bytes: defaultdict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(_BINS))
 
-    def count(self, db: Database, selection: Selection) -> None:
-        if not selection.pieces:
-            return
-        selection.lend_tracks(db)
-        stripped = f"coalesce(strlen({WITHOUT_STACK}), 0)"
-        found = db.execute(f"""
-            SELECT {LAYER}, least(greatest(ts - {self._start}, 0) // {self._width}, {_BINS - 1}),
-                   sum({_LINE_BYTES} + coalesce(strlen(name), 0) + coalesce(strlen(cat) + 9, 0)),
-                   sum({stripped}), sum(coalesce(strlen(args), 0)), count(args)
-            FROM ({selection.events()}) WHERE ph IN {SLICES} OR ph IN {FLOWS} OR ph = 'C'
-            GROUP BY 1, 2
-        """).fetchall()
-        for layer, at, lines, args, whole, having in found:
+    def count(self, db: Database, selection: Selection, cores: int) -> None:
+        batches = map_ahead(
+            partial(self._measure, db, selection), selection.batches(_BATCH_ROWS), helpers(cores)
+        )
+        first = _BINS
+        for layer, at, lines, args, whole, having in chain.from_iterable(batches):
+            first = min(first, at)
             self._bytes[layer, "lines"][at] += lines + (args if layer == "counters" else 0)
             if layer not in ("counters", "flows"):
                 self._bytes[layer, "args"][at] += args + 8 * having
                 self._bytes[layer, "stacks"][at] += selection.shows("stacks") * (whole - args)
         for process, thread in selection.tracks:
             layer = process.layer if thread.slices else "counters"
-            if found and selection.shows(layer):
-                self._bytes[layer, "lines"][min(row[1] for row in found)] += _TRACK_BYTES
+            if first < _BINS and selection.shows(layer):
+                self._bytes[layer, "lines"][first] += _TRACK_BYTES
+
+    def _measure(self, db: Database, selection: Selection, batch: Batch) -> list[tuple[Any, ...]]:
+        stripped = f"coalesce(strlen({WITHOUT_STACK}), 0)"
+        query = f"""
+            SELECT {LAYER}, least(greatest(ts - {self._start}, 0) // {self._width}, {_BINS - 1}),
+                   sum({_LINE_BYTES} + coalesce(strlen(name), 0) + coalesce(strlen(cat) + 9, 0)),
+                   sum({stripped}), sum(coalesce(strlen(args), 0)), count(args)
+            FROM ({selection.events(batch)}) WHERE ph IN {SLICES} OR ph IN {FLOWS} OR ph = 'C'
+            GROUP BY 1, 2
+        """
+        with db.cursor() as cursor:
+            selection.lend_tracks(cursor)
+            return cursor.execute(query).fetchall()
 
     def plan(self, size: float) -> Plan:
         """Leave out as little as brings the estimate within `size`."""

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import json
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..engine import Database
+from ..threads import helpers, map_ahead
 from .flows import anchors
 from .index import Process
 from .lanes import Numbers
 from .layout import Layout
 from .output import Block, Output
-from .selection import Selection
+from .selection import Batch, Selection
 from .spelling import Spelling, respell_backslashes
+
+#: Columns of arrays, by the name that a query knows them by.
+_Views = dict[str, dict[str, Any]]
 
 
 @dataclass
@@ -31,51 +34,38 @@ class _Numbering:
 
 
 class Drawing:
-    def __init__(self, db: Database, output: Output, scratch: Path, cores: int) -> None:
-        self._db, self._output, self._scratch, self._cores = db, output, scratch, max(cores, 1)
+    def __init__(self, db: Database, output: Output, cores: int) -> None:
+        self._db, self._output, self._threads = db, output, helpers(cores)
         # Perfetto takes a tid that equals a pid for that process's main thread, so none does.
         self._idents = count(1)
         self._next_flow = 1
         self.empty = True
 
-    def add(self, selection: Selection, advance: Callable[[int], None]) -> Counter[str]:
-        """`advance` is told the stored rows just dealt with. Returns what had to be mended."""
-        if not selection.pieces:
-            return Counter()
-        layout = Layout(self._db, selection, self._scratch)
-        numbering = self._name(selection, layout)
+    def add(self, layout: Layout, advance: Callable[[int], None]) -> None:
+        """`advance` is told the stored rows just dealt with."""
+        selection = layout.selection
+        numbering = self._name(selection, layout) if layout.batches else None
         if numbering is None:
-            return layout.tally
+            return
         places = [
             f',"pid":{pid},"tid":{tid}'
             for pid, tid in zip(numbering.pids.tolist(), numbering.tids.tolist(), strict=True)
         ]
 
-        def draw(number: int, views: dict[str, dict[str, Any]]) -> Block:
+        def draw(task: tuple[Batch, _Views]) -> Block:
+            batch, views = task
             with self._db.cursor() as db:
                 selection.lend_tracks(db, places)
-                events = selection.events(layout.batches[number])
-                return self._output.prepare(_lines(db, selection, events, views))
+                return self._output.prepare(_lines(db, selection, selection.events(batch), views))
 
-        waiting: deque[tuple[int, Future[Block]]] = deque()
+        views = (self._views(layout, number, numbering) for number in range(len(layout.batches)))
+        tasks = zip(layout.batches, views, strict=True)
+        with closing(map_ahead(draw, tasks, self._threads)) as blocks:
+            for batch, block in zip(layout.batches, blocks, strict=True):
+                self._output.append(block)
+                advance(sum(piece.rows for piece in batch.pieces))
 
-        def settle(most: int) -> None:
-            while len(waiting) > most:
-                rows, block = waiting.popleft()
-                self._output.append(block.result())
-                advance(rows)
-
-        with ThreadPoolExecutor(self._cores) as pool:
-            for number, batch in enumerate(layout.batches):
-                views = self._views(layout, number, numbering)
-                waiting.append(
-                    (sum(p.rows for p in batch.pieces), pool.submit(draw, number, views))
-                )
-                settle(self._cores)
-            settle(0)
-        return layout.tally
-
-    def _views(self, layout: Layout, batch: int, to: _Numbering) -> dict[str, dict[str, Any]]:
+    def _views(self, layout: Layout, batch: int, to: _Numbering) -> _Views:
         def place(prefix: str, records: np.ndarray) -> dict[str, Any]:
             tids = to.tids[records["track"]] + np.maximum(records["lane"], 0)
             return {f"{prefix}pid": to.pids[records["track"]], f"{prefix}tid": tids}
@@ -132,9 +122,7 @@ def _title(selection: Selection, process: Process, names: Counter[str]) -> str:
     return " ".join(filter(None, [selection.seat.title, process.name, label]))
 
 
-def _lines(
-    db: Database, selection: Selection, events: str, views: dict[str, dict[str, Any]]
-) -> Iterator[bytes]:
+def _lines(db: Database, selection: Selection, events: str, views: _Views) -> Iterator[bytes]:
     for name, view in views.items():
         db.register(name, view)
     spelling = Spelling(

@@ -80,6 +80,8 @@ class Index:
     processes: list[Process] = field(default_factory=list)
     #: How many events were left out or mended, by the reasons in `remarks`.
     tally: dict[str, int] = field(default_factory=dict)
+    #: The JSON that an event took on average, once the whole has been written.
+    event_bytes: int | None = None
 
     @property
     def rows(self) -> int:
@@ -100,7 +102,14 @@ class Index:
 StoreSpans = Callable[[Iterable[Mapping[str, Any]]], list[str]]
 
 
-def build_index(db: Database, folder: Path, manifest: Manifest, store_spans: StoreSpans) -> Index:
+def build_index(
+    db: Database,
+    folder: Path,
+    manifest: Manifest,
+    store_spans: StoreSpans,
+    await_summaries: Callable[[], None] = lambda: None,
+) -> Index:
+    """`await_summaries` is called before any table is read that the summaries may change."""
     survey = _Survey(db, folder, manifest)
     survey.take("events")
     survey.take("added_events")
@@ -113,6 +122,7 @@ def build_index(db: Database, folder: Path, manifest: Manifest, store_spans: Sto
     # Other tables stand in only for what the trace lacks, so that nothing is drawn twice.
     traced = survey.roles()
     if "device" not in traced:
+        await_summaries()
         survey.take("device_kernels")
     if traced.isdisjoint({"cpu", "device"}):
         survey.take("cpu_kernels")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..engine import path_list
+from ..engine import read_parquet
 from ..tables import IS_COMMUNICATION
 
 SLICES = "('X', 'i', 'I', 'R', 'n')"
@@ -90,12 +90,9 @@ KINDS = {
 
 def as_events(kind: str, files: Sequence[Path], first_number: int = 0) -> str:
     """The files' rows, each with a `row` that tells it from all others."""
-    _, cells, condition = KINDS[kind]
-    # Only kernel files differ in their columns, and uniting them opens every file once more.
-    united = str(kind.endswith("kernels")).lower()
+    table, cells, condition = KINDS[kind]
     return (
         f"SELECT {cells}, "
         f"((file_index::BIGINT + {first_number}) << {FILE_BIT}) + file_row_number AS row "
-        f"FROM read_parquet({path_list(files)}, hive_partitioning=false, union_by_name={united}) "
-        f"WHERE {condition}"
+        f"FROM {read_parquet(files, alike=table != 'kernels')} WHERE {condition}"
     )

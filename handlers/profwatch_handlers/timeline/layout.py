@@ -12,19 +12,20 @@ from ..engine import Database
 from .flows import ARROW, END, FINISH, START, STEP, pair_flows
 from .inputs import FILE_BIT, FLOWS, SLICES
 from .lanes import Lanes, Numbers
-from .selection import Selection
+from .selection import Batch, Selection
 from .shelves import Shelves
+from .sorting import sort_rows
 
 MOVED = np.dtype([(name, np.int64) for name in ("row", "track", "lane")])
 
-#: Up to so many points are sorted straight into arrays; more go through a table that can spill.
-_AT_ONCE = 700_000
 _CHUNK = 65_536
 _ENDS_AT_ONCE = 100_000
 
 
 class Layout:
     def __init__(self, db: Database, selection: Selection, scratch: Path) -> None:
+        """`scratch` is for this layout alone."""
+        self.selection = selection
         self.batches = list(selection.batches())
         #: How many lanes each track needs: none if it has no slice here.
         self.lanes = np.zeros(len(selection.tracks), np.int64)
@@ -37,7 +38,8 @@ class Layout:
             np.arange(len(self.batches)), [len(batch.pieces) for batch in self.batches]
         )
         ends = Shelves(scratch / "ends", END)
-        self._place(db, selection, ends)
+        if self.batches:
+            self._place(_sorted_points(db, selection, scratch), ends)
         for number in sorted(ends.filled):
             arrows = pair_flows(ends.take(number), self.tally)
             self.arrows.put(self._batch_of_file[arrows["row"] >> FILE_BIT], arrows)
@@ -45,10 +47,10 @@ class Layout:
             for side in (arrows["tail"], arrows["head"]):
                 self.lanes[side["track"]] = np.maximum(self.lanes[side["track"]], 1)
 
-    def _place(self, db: Database, selection: Selection, ends: Shelves) -> None:
-        lanes, homes = Lanes(), _flow_homes(selection)
-        shares = sum(piece.flow_ends for piece in selection.pieces) // _ENDS_AT_ONCE + 1
-        for points in _sorted_points(db, selection):
+    def _place(self, chunks: Iterator[dict[str, Numbers]], ends: Shelves) -> None:
+        lanes, homes = Lanes(), _flow_homes(self.selection)
+        shares = sum(piece.flow_ends for piece in self.selection.pieces) // _ENDS_AT_ONCE + 1
+        for points in chunks:
             is_flow = points["dur"] < 0
             duration = np.where(is_flow, -1, points["dur"])
             points["track"] = np.where(is_flow, homes[points["track"]], points["track"])
@@ -87,25 +89,27 @@ def _records(columns: dict[str, Numbers], rows: Numbers, dtype: np.dtype[np.void
     return records
 
 
-def _sorted_points(db: Database, selection: Selection) -> Iterator[dict[str, Numbers]]:
+def _sorted_points(
+    db: Database, selection: Selection, scratch: Path
+) -> Iterator[dict[str, Numbers]]:
     """Slices and flow ends by time. An end's phase is kept in `dur`, as -1 less the phase."""
     selection.lend_tracks(db)
+    runs = (_points(db, selection, batch) for batch in selection.batches())
+    for chunk in sort_rows(runs, _CHUNK, scratch):
+        ts, shortness, row, track, key = chunk.T.copy()
+        yield {"ts": ts, "dur": -shortness, "row": row, "track": track, "key": key}
+
+
+def _points(db: Database, selection: Selection, batch: Batch) -> Numbers:
+    """In the order of the files. The duration is negated, so that the longest sorts first."""
     # Hashes are joined as one text: DuckDB's way of combining several is too weak for a key.
-    query = f"""
-        SELECT ts, CASE ph WHEN 's' THEN {-1 - START} WHEN 't' THEN {-1 - STEP}
-                           WHEN 'f' THEN {-1 - FINISH} ELSE dur END AS dur, row, track,
+    columns = db.execute(f"""
+        SELECT ts, CASE ph WHEN 's' THEN {1 + START} WHEN 't' THEN {1 + STEP}
+                           WHEN 'f' THEN {1 + FINISH} ELSE -dur END AS shortness, row, track,
                CASE WHEN ph IN {FLOWS} THEN (hash(concat(cat, ' ', id)) >> 1)::BIGINT
                     ELSE 0 END AS key
-        FROM ({selection.events()}) WHERE ph IN {SLICES} OR ph IN {FLOWS}
-        ORDER BY 1, 2 DESC
-    """
-    if sum(piece.rows - piece.samples for piece in selection.pieces) <= _AT_ONCE:
-        points = db.execute(query).fetchnumpy()
-        for at in range(0, len(points["ts"]), _CHUNK):
-            yield {name: np.asarray(cells[at : at + _CHUNK]) for name, cells in points.items()}
-        return
-    [(count,)] = db.execute(f"CREATE OR REPLACE TEMP TABLE timeline_points AS {query}").fetchall()
-    for at in range(0, count, _CHUNK):
-        chunk = f"FROM timeline_points WHERE rowid >= {at} AND rowid < {at + _CHUNK}"
-        yield {name: np.asarray(cells) for name, cells in db.execute(chunk).fetchnumpy().items()}
-    db.execute("DROP TABLE timeline_points")
+        FROM ({selection.events(batch)}) WHERE ph IN {SLICES} OR ph IN {FLOWS}
+    """).fetchnumpy()
+    points = np.stack([np.asarray(cells) for cells in columns.values()], axis=1)
+    # A join may hand them over in any order, though it seldom does.
+    return points.take(np.argsort(columns["row"], kind="stable"), axis=0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,7 +64,8 @@ class Selection:
             if any(piece.first_ns < high and piece.last_ns >= low for low, high in ranges)
         ]
 
-    def batches(self, *, large: bool = False) -> Iterator[Batch]:
+    def batches(self, size: float | None = None) -> Iterator[Batch]:
+        """Each has about `size` rows; by default, as many as are drawn at once."""
         for _, numbered in groupby(enumerate(self.pieces), lambda pair: pair[1].kind):
             batch, rows = Batch(0, []), 0
             for number, piece in numbered:
@@ -71,7 +73,7 @@ class Selection:
                     batch = Batch(number, [])
                 batch.pieces.append(piece)
                 rows += piece.rows
-                if rows >= _BATCH_ROWS and not large:
+                if rows >= (size or _BATCH_ROWS):
                     yield batch
                     batch, rows = Batch(0, []), 0
             if batch.pieces:
@@ -93,7 +95,7 @@ class Selection:
     def events(self, batch: Batch | None = None) -> str:
         """A batch's events or all, with their `track`, and `ts` and `dur` as they are drawn."""
         if batch is None:
-            return " UNION ALL ".join(map(self.events, self.batches(large=True)))
+            return " UNION ALL ".join(map(self.events, self.batches(math.inf)))
         files = [self.seat.stored.folder / piece.path for piece in batch.pieces]
         return f"""
             SELECT *, ts_ns - ({self.seat.zero_ns}) AS ts, {DURATION} AS dur

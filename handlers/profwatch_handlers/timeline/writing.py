@@ -17,12 +17,14 @@ from ..engine import Database, connect
 from ..options import MB, Options
 from ..problems import Problem
 from ..store import Stored
+from ..threads import map_ahead
 from ..writer import TableWriter
 from . import remarks
 from .budget import Census, Plan
 from .cut import LAYERS, BadCut, Cut, TimelineError, spell_numbers
 from .drawing import Drawing
 from .index import Index, build_index
+from .layout import Layout
 from .members import Member, Seat, seat
 from .output import TooLarge, open_output
 from .selection import Ranges, Selection
@@ -32,7 +34,7 @@ from .stored import SPANS
 #: Is told how much is done, and of how much. It starts again if a size forces a second try.
 Progress = Callable[[int, int], None]
 
-#: Sorting is all that needs memory here, and it spills well. The rest is left to the arrays.
+#: Queries only stream here. The rest is left to the arrays.
 ENGINE_MEMORY = 80 * MB
 #: A timeline that fits with this many bytes an event is tried without measuring it first.
 _USUAL_EVENT_BYTES = 240
@@ -98,7 +100,7 @@ class Timeline:
         size = self._cut.max_size
         if size is None:
             return self._attempt(out, Plan(), progress)
-        if hopeful := self._rows(Plan()) * _USUAL_EVENT_BYTES <= size:
+        if hopeful := sum(map(_likely_bytes, self._selections(Plan()))) <= size:
             with suppress(TooLarge):
                 return self._attempt(out, Plan(), progress)
         census = self._census()
@@ -122,12 +124,15 @@ class Timeline:
             done += rows
             progress(done, total)
 
-        with open_output(out, self._cut.max_size, self._scratch) as output:
+        # The next rank is laid out while this one is drawn.
+        layouts = map_ahead(self._lay_out, self._selections(plan), int(self._options.cores > 1))
+        with open_output(out, self._cut.max_size, self._scratch) as output, closing(layouts):
             output.write('{"traceEvents":[\n')
-            drawing = Drawing(self._db, output, self._scratch, self._options.cores)
-            for selection in self._selections(plan):
-                tally.update(selection.index.tally)
-                tally.update(drawing.add(selection, advance))
+            drawing = Drawing(self._db, output, self._options.cores)
+            for layout in layouts:
+                drawing.add(layout, advance)
+                tally.update(layout.selection.index.tally)
+                tally.update(layout.tally)
             if drawing.empty and plan.end_ns is not None:
                 raise TooLarge
             other = json.dumps(self._other_data(plan, +tally), separators=(",", ":"))
@@ -136,6 +141,10 @@ class Timeline:
         problems = remarks.about_size(plan, self._cut.max_size) + remarks.about_events(tally)
         dropped = remarks.dropped(plan)
         return Written(out.stat().st_size, output.size, self._origin, dropped, problems)
+
+    def _lay_out(self, selection: Selection) -> Layout:
+        with self._db.cursor() as db:
+            return Layout(db, selection, Path(tempfile.mkdtemp(dir=self._scratch)))
 
     def _rows(self, plan: Plan) -> int:
         return sum(piece.rows for s in self._selections(plan) for piece in s.pieces)
@@ -148,7 +157,7 @@ class Timeline:
         first, last = max(min(lows), start or 0), max(highs)
         census = Census(first, last if end is None else min(last, end))
         for selection in self._selections(Plan()):
-            census.count(self._db, selection)
+            census.count(self._db, selection, self._options.cores)
         return census
 
     def _selections(self, plan: Plan) -> Iterator[Selection]:
@@ -200,3 +209,8 @@ class Timeline:
     def _clock(self, place: Seat) -> dict[str, Any]:
         clock = {"rank": place.stored.manifest.rank, "offset_ns": str(self._origin - place.zero_ns)}
         return clock | ({"note": place.note} if place.note else {})
+
+
+def _likely_bytes(selection: Selection) -> int:
+    rows = sum(piece.rows for piece in selection.pieces)
+    return rows * (selection.index.event_bytes or _USUAL_EVENT_BYTES)

@@ -24,8 +24,8 @@ _RESUME = re.compile(rf'(?:\A|\}})(?=\s*,\s*\{{\s*"(?:{EVENT_KEYS})")'.encode())
 _FIRST = re.compile(rb"\s*,?\s*(?=[{\]])")
 _LAST = re.compile(rb"(?:,\s*)?\]\s*\}?\s*\Z")
 _VENDOR_TIME = re.compile(rb'"ts":\s*"\d{16}\.\d{3}"')
-#: Signs of nesting, NaN or infinity in `args`.
-_HINTS = ("[", "NaN", "Inf", "nan", "inf,", "inf}")
+#: How a member begins whose value nests, or is NaN or infinite. DuckDB leaves no space in `args`.
+_HINT = r'":-?(?:[\[{NIi]|n[aA])'
 _ENCODE = msgspec.json.Encoder(decimal_format="number").encode
 
 #: Ways to read `ts` and `dur`: the declared type and the nanoseconds, for each.
@@ -34,8 +34,8 @@ _EXACT = ("DECIMAL(19,3)", "ts * 1000", "DECIMAL(18,3)", "dur * 1000")
 # comes out with 19 digits.
 _VENDOR = (
     "VARCHAR",
-    "CASE WHEN ts IS NULL OR ts LIKE '________________.___' THEN replace(ts, '.', '') "
-    "ELSE error('') END",
+    "CASE WHEN strlen(ts) <> 20 OR instr(ts, '.') <> 17 THEN error('') "
+    "ELSE replace(ts, '.', '') END",
     *_EXACT[2:],
 )
 _CONVERTED = ("BIGINT", "ts", "BIGINT", "dur")
@@ -101,12 +101,10 @@ class TraceConverter:
         shallow = r"(?:[\[{]" * room + r"[\]}])*" * room
         # What is outside quotes: digits, punctuation, true, false and null, if all is well.
         bare = r"""regexp_replace(args, '"(?:[^"\\]|\\.)*"', '', 'g')"""
-        # Searches for fixed text come first, since a pattern costs a quarter of the whole read.
-        hints = " OR ".join(f"contains(args, '{hint}')" for hint in _HINTS)
         return rf"""CASE
             WHEN ph IS NULL AND name IS NULL AND ts IS NULL THEN true
             WHEN args IS NULL THEN false
-            WHEN NOT (args LIKE '_%{{%' OR args NOT LIKE '{{%' OR {hints}) THEN false
+            WHEN args ^@ '{{' AND NOT regexp_matches(args, '{_HINT}') THEN false
             ELSE regexp_matches({bare}, '[NIi]|n[aA]') OR NOT
                 regexp_full_match(regexp_replace({bare}, '[^\[\]{{}}]+', '', 'g'), '{shallow}')
             END"""

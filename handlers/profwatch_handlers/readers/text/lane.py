@@ -11,11 +11,11 @@ from typing import BinaryIO
 
 import duckdb
 
-from ...engine import PARQUET, Database, literal
+from ...engine import COMPRESSED, Database, literal
 from .numbers import LARGEST
 
-# Bloom filters would add a tenth to the size of a piece.
-_OPTIONS = f"{PARQUET}, WRITE_BLOOM_FILTER false, USE_TMP_FILE false, RETURN_STATS"
+# A piece is small enough to be one row group. Bloom filters would add a tenth to its size.
+_OPTIONS = f"{COMPRESSED}, WRITE_BLOOM_FILTER false, USE_TMP_FILE false, RETURN_STATS"
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def read_trace(
             message = "The trace holds no event. Check that the profiler ran while work was done."
             reading.out.report(EMPTY_FILE(message, file.path))
         return set()
-    events = read_parquet(path for path, _ in parts)
+    events = read_parquet((path for path, _ in parts), alike=True)
     found = reading.db.execute(f"""
         SELECT DISTINCT role FROM ({processes_query(events)})
         UNION ALL (SELECT NULL FROM {events} WHERE ph = 'B' LIMIT 1)
