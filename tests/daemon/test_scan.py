@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -168,4 +169,16 @@ def test_reading_commands_create_nothing_and_load_no_engine(host):
         assert "duckdb" not in done.stderr
         assert "numpy" not in done.stderr
     assert not host.state.path.exists()
+    capture(host.root)
+    host.run("scan")
+    for done in (host.run("list"), host.run("wait", host.root)):
+        assert "a_ascend_pt" in done.stdout
+        assert not re.search("duckdb|numpy", done.stderr)
     assert "does not exist" in host.run("scan", host.root / "none", expect=2).stderr
+
+
+def test_wait_names_a_failed_profile_and_fails_with_it_only_if_asked_to(host):
+    (host.root / "empty_ascend_pt" / "FRAMEWORK").mkdir(parents=True)
+    host.run("scan", expect=1)
+    assert "1 of 1 profiles failed" in host.run("wait", host.root).stderr
+    host.run("wait", host.root, "--check", expect=1)

@@ -86,3 +86,19 @@ def test_every_commented_default_is_the_default(load):
     settings = load(re.sub(r"(?m)^#(?=[a-z\[])", "", render_settings()))
     for name in ("watching", "settling", "workers", "parsing", "limits", "storage", "log"):
         assert getattr(settings, name) == getattr(Settings(), name)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\n", "\r"),
+        lambda text: f"```toml\n{text}```\n",
+        lambda text: text.replace(" = ", "\xa0=\u3000"),
+        lambda text: text.replace("poll", "Poll"),
+    ],
+)
+def test_a_pasted_file_reads_the_same(tmp_path, saved):
+    text = '# it\'s ours\n[[roots]]\npath = "/a\u3000b"\nwatch = "poll"\n'
+    (file := tmp_path / "pasted.toml").write_bytes(saved(text).encode())
+    [root] = load_settings(file).roots
+    assert (str(root.path), root.watch) == ("/a\u3000b", "poll")

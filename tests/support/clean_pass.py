@@ -24,7 +24,7 @@ _LOCAL = ("profile_id", "job_id", "reads", "later_round")
 _OURS = {"catalog.db", "lock", "token", "origin", "results", "staging", "cache", "jobs"}
 _WHILE_RUNNING = {"catalog.db-wal", "catalog.db-shm", "control"}
 #: A daemon that has been at rest for so many seconds will not mend anything.
-_STUCK = 20
+_STUCK = PATIENCE / 3
 
 
 def _rows(catalog, table, key, value):

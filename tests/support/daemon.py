@@ -16,7 +16,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from profwatch.catalog import PENDING, NoCatalog, open_catalog
 from profwatch.state import State
 
-PATIENCE = 60
+#: Seconds. Raise it on a machine that is short of CPU.
+PATIENCE = int(os.environ.get("TEST_PATIENCE", "60"))
 #: Short quiet periods, and workers that a busy machine does not starve.
 QUICK = {
     "settling.ended": "100ms",
@@ -86,7 +87,11 @@ class Daemon:
             assert self.process.poll() is None, self.log
             return (self.state.holder() or {}).get("listen")
 
-        self.url = f"http://{eventually(listening, lambda: self.log)}"
+        try:
+            self.url = f"http://{eventually(listening, lambda: self.log)}"
+        except BaseException:
+            self.stop(signal.SIGKILL)
+            raise
         return self
 
     def stop(self, number=signal.SIGTERM):

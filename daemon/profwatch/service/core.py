@@ -238,7 +238,7 @@ class Service:
             self.rounds.starve()
         if free < floor:
             setting = f"storage.min_free ({floor / 1e6:,.0f} MB)"
-            reason = f"the disk of {self.state.path} has less free than {setting}"
+            reason = f"less than {setting} is free on the disk of {self.state.path}"
         elif time.monotonic() < self._held_back[0]:
             reason = self._held_back[1]
         elif self._has_dropped_work:

@@ -23,6 +23,8 @@ class Schedule:
 
     def __init__(self, service: Service) -> None:
         self._service = service
+        # On a busy host it warns of each tick that it skips, which is harmless.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self._offset = time.time() - time.monotonic()
         self._scheduler = BackgroundScheduler(
             timezone="UTC", job_defaults={"misfire_grace_time": None, "coalesce": True}

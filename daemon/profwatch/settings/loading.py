@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import dataclasses
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,9 @@ from .fields import Builder, Given, keys
 from .model import Settings
 
 SYSTEM_FILE = Path("/etc/profwatch/profwatch.toml")
+_WIDE_SPACE = re.compile(
+    r'''("""[\s\S]*?"""|'{3}[\s\S]*?'{3}|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*)|[\xa0\u3000]'''
+)
 _ALIASES = {"http.listen": "PROFWATCH_LISTEN", "http.metrics_listen": "PROFWATCH_METRICS_LISTEN"}
 
 
@@ -49,6 +53,16 @@ def _choose_file(config: Path | None) -> Path | None:
     return next((file for file in candidates if os.path.exists(file)), None)
 
 
+def _as_typed(text: str) -> str:
+    """Without what editors and chat windows add: old line ends, a code fence, and wide spaces.
+
+    Text in quotes stays as it is, and so does the number of each line.
+    """
+    text = re.sub(r"\r\n?", "\n", text)
+    text = re.sub(r"(?s)\A(\s*)```\w*(\n.*\n)```\s*\Z", r"\1\2", text)
+    return _WIDE_SPACE.sub(lambda found: found[1] or " ", text)
+
+
 def _read(file: Path) -> dict[str, Any]:
     try:
         content = file.read_bytes()
@@ -60,11 +74,11 @@ def _read(file: Path) -> dict[str, Any]:
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in ("utf-16",) if wide else ("utf-8-sig", "gb18030"):
         try:
-            return tomllib.loads(content.decode(encoding))
+            return tomllib.loads(_as_typed(content.decode(encoding)))
         except UnicodeDecodeError:
             continue
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            wide_marks = set(content.decode(encoding)) & set("“”‘’＝，\u3000")
+            wide_marks = set(content.decode(encoding)) & set("“”‘’＝，")
             hint = f" Look for the typographic {min(wide_marks)!r}." if wide_marks else ""
             raise UsageError(f"{file} is not valid TOML: {error}.{hint}") from error
     raise UsageError(f"{file} is neither UTF-8 nor GBK text. Save it as UTF-8.")

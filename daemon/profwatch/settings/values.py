@@ -84,9 +84,9 @@ def labels(value: object) -> dict[str, str]:
 
 def choice(*words: str) -> Callable[[object], str]:
     def check(value: object) -> str:
-        if value not in words:
+        if (word := str(value).strip().lower()) not in words:
             raise ValueError("write one of " + ", ".join(f'"{word}"' for word in words))
-        return str(value)
+        return word
 
     return check
 
@@ -95,7 +95,11 @@ def path(value: object) -> Path:
     """Not resolved: a root may be a symlink that changes, or lie on a mount that hangs."""
     if not isinstance(value, Path) and not text(value):
         raise ValueError("write a path")
-    return Path(os.path.expanduser(str(value)))
+    try:
+        name = os.fsencode(str(value))
+    except UnicodeEncodeError:  # the locale is ASCII, but names on the disk are not
+        name = str(value).encode()
+    return Path(os.path.expanduser(os.fsdecode(name)))
 
 
 def address(value: object) -> Address:

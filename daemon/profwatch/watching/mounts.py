@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import select
 from pathlib import Path
 
 _NETWORK = re.compile(
@@ -28,6 +29,30 @@ def reaches_network(top: Path, mountinfo: Path = Path("/proc/self/mountinfo")) -
     """Whether a directory lies on a network file system, or has one mounted below it."""
     below = [kind for at, kind in _mounts(mountinfo) if at != top and at.is_relative_to(top)]
     return any(map(is_network, [file_system(top, mountinfo), *below]))
+
+
+class MountsBelow:
+    """Notices mounts that come or go under a directory, of which inotify says nothing."""
+
+    def __init__(self, top: Path, mountinfo: Path = Path("/proc/self/mountinfo")) -> None:
+        self._top, self._mountinfo = top, mountinfo
+        self._stream = mountinfo.open("rb", buffering=0)
+        self._poller = select.poll()
+        self._poller.register(self._stream, select.POLLPRI)
+        self._known = self._list()
+
+    def have_changed(self) -> bool:
+        """Since the last call. Reads the table only when the kernel says that it is new."""
+        before = self._known
+        if self._poller.poll(0):
+            self._known = self._list()
+        return self._known != before
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def _list(self) -> list[tuple[Path, str]]:
+        return [each for each in _mounts(self._mountinfo) if each[0].is_relative_to(self._top)]
 
 
 def _mounts(mountinfo: Path) -> list[tuple[Path, str]]:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ..settings import Root, Settings
 from .inotify import Watches
-from .mounts import reaches_network
+from .mounts import MountsBelow, reaches_network
 from .news import Doubt, EventsLost, News, RootUp
 from .tree import Tree
 
@@ -27,7 +27,7 @@ _BATCH = 0.04
 #: A root that is renamed, replaced or mounted over sends no event, so it is checked this often.
 _CHECK = 0.5
 #: Sweeps are spaced out until they take at most this share of a core.
-_SWEEP_SHARE = {"events": 0.004, "poll": 0.05}
+SWEEP_SHARE = {"events": 0.004, "poll": 0.05}
 
 
 class _Interrupted(Exception):
@@ -68,6 +68,7 @@ class RootWatcher:
         self._tops = tops
         self._tree: Tree | None = None
         self._watches = Watches()
+        self._mounts: MountsBelow | None = None
         self._stopping = threading.Event()
         self._abandoned: queue.SimpleQueue[Doubt] = queue.SimpleQueue()
         self._sweep_asked = self._sweep_needed = False
@@ -136,14 +137,16 @@ class RootWatcher:
         )
         tree = self._tree
         if tree and top == tree.top and tree.follower.volumes.root_is_there() and not deaf:
-            return
+            if not (self._mounts and self._mounts.have_changed()):
+                return
+            if self._mode(top) == self.health.watch:
+                self._sweep_asked = True
+                return
         self._let_go(self.health.problem)
         if top.is_relative_to(self._settings.state_dir):
             raise OSError(errno.EINVAL, "it lies in the state directory; choose another")
         os.scandir(top).close()
-        mode = self.root.watch
-        if mode == "auto":
-            mode = "poll" if reaches_network(top) else "events"
+        self._mounts, mode = MountsBelow(top), self._mode(top)
         if mode == "events" and not self._watches.open():
             mode = "poll"
             reason = "no inotify instance is left, so it is polled"
@@ -167,9 +170,16 @@ class RootWatcher:
         self._sweep_needed = True
         self._report(RootUp(self.root, top))
 
+    def _mode(self, top: Path) -> str:
+        if self.root.watch != "auto":
+            return self.root.watch
+        return "poll" if reaches_network(top) else "events"
+
     def _let_go(self, problem: str) -> None:
         self._watches.close()
-        self._tree = None
+        if self._mounts:
+            self._mounts.close()
+        self._tree = self._mounts = None
         self.health.problem = problem
 
     def _sweep(self, tree: Tree) -> None:
@@ -185,7 +195,7 @@ class RootWatcher:
         if self._watches.fd is not None and not self._watches.exhausted:
             self.health.watch = "events"
         self._notice_losses()
-        self._rested_at = time.monotonic() + cost / _SWEEP_SHARE[self.health.watch or "poll"]
+        self._rested_at = time.monotonic() + cost / SWEEP_SHARE[self.health.watch or "poll"]
         usage = shutil.disk_usage(tree.top)
         self.health.free_bytes, self.health.capacity_bytes = usage.free, usage.total
         self.health.skipped, self.health.swept_ns = dict(tree.skipped), time.time_ns()

@@ -10,7 +10,7 @@ import click
 
 from ...catalog import PENDING, NoCatalog, Row, path_of, under
 from ...catalog.targets import owner_row
-from ...errors import TimedOut
+from ...errors import ProfwatchError, TimedOut
 from ...jobs.readiness import tables_are_imminent
 from ..options import DURATION, Context, with_context, with_format
 from ..output import print_rows
@@ -24,9 +24,12 @@ _NOTICED_WITHIN = 10.0
 @click.argument("path")
 @click.option("--count", type=click.IntRange(0), default=1, help="Profiles to wait for [1].")
 @click.option("--timeout", type=DURATION, metavar="S", help="Give up, with exit code 3.")
+@click.option("--check", is_flag=True, help="Exit with 1 if a profile has failed, as `scan` does.")
 @with_context
 @with_format
-def command(context: Context, path: str, count: int, timeout: float | None, format: str) -> None:
+def command(
+    context: Context, path: str, count: int, timeout: float | None, check: bool, format: str
+) -> None:
     """Wait until the profiles at or under PATH have been parsed.
 
     For job scripts. PATH need not exist yet. A job that has all its ranks then has its
@@ -42,6 +45,7 @@ def command(context: Context, path: str, count: int, timeout: float | None, form
         lacking = lacking or _unnoticed(context, place, rows)
         if not lacking:
             print_rows(rows, format, _COLUMNS)
+            _name_failures(rows, check)
             return
         now = time.monotonic()
         idle = "" if context.state.holder() else f" No daemon runs on {context.state.path}."
@@ -51,6 +55,17 @@ def command(context: Context, path: str, count: int, timeout: float | None, form
             click.echo(f"Still waiting.{idle}", err=True)
             warned = True
         time.sleep(min(deadline - now, max(0.1, 5 * (now - looked))))
+
+
+def _name_failures(rows: list[Row], check: bool) -> None:
+    """A broken profile does not fail a training script that has not asked for that."""
+    if failed := [row["id"] for row in rows if row["status"] == "failed"]:
+        said = (
+            f"{len(failed)} of {len(rows)} profiles failed. `profwatch show {failed[0]}` says why."
+        )
+        if check:
+            raise ProfwatchError(said)
+        click.echo(said, err=True)
 
 
 def _profiles(context: Context, place: Path) -> list[Row]:
