@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from urllib.parse import urlsplit
 
 from support import needs
 
@@ -11,6 +10,7 @@ _OFFLINE = (
     "--disable-background-networking",
     "--disable-component-update",
     "--no-proxy-server",
+    "--disable-gpu",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
 
@@ -32,28 +32,25 @@ def chromium():
 
 
 class Visitor:
-    """One user's browser. Requests that are not for `servers` are stopped, and noted."""
+    """One user's browser."""
 
-    def __init__(self, browser, *servers, **options):
-        self.servers = list(servers)
-        self.stopped = []
+    def __init__(self, browser, server, **options):
+        self._server = server
+        #: What the first tab has asked of anywhere but `server`.
+        self.foreign = []
         #: Script errors and breaches of the Content-Security-Policy, in the first tab.
         self.errors = []
         defaults = {"viewport": {"width": 1280, "height": 900}, "service_workers": "block"}
-        self.context = browser.new_context(**defaults | options)
+        self.context = browser.new_context(reduced_motion="reduce", **defaults | options)
         self.context.set_default_timeout(PATIENCE_MS)
-        self.context.route(self._is_foreign, self._stop)
         self.page = self.context.new_page()
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("request", self._requested)
         self.page.on("console", self._logged)
 
-    def _is_foreign(self, url):
-        parts = urlsplit(url)
-        return parts.scheme != "file" and f"{parts.scheme}://{parts.netloc}" not in self.servers
-
-    def _stop(self, route):
-        self.stopped.append(route.request.url)
-        route.abort()
+    def _requested(self, request):
+        if not request.url.startswith((f"{self._server}/", "file:", "data:", "blob:")):
+            self.foreign.append(request.url)
 
     def _logged(self, message):
         if message.type == "error" and "Failed to load resource" not in message.text:

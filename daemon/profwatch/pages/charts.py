@@ -26,8 +26,13 @@ def blamed(model: Model) -> dict[int, str]:
     ranks: dict[int, str] = {}
     for finding in model["findings"]:
         if finding["rank"] is not None and finding["severity"] != "info":
-            ranks.setdefault(finding["rank"], finding["title"])
+            for rank in (finding["rank"], *(finding["evidence"].get("ranks") or ())):
+                ranks.setdefault(rank, finding["title"])
     return ranks
+
+
+def caused(model: Model) -> dict[int, int | None]:
+    return {row["rank"]: row["caused_ns"] for row in model.get("caused", ())}
 
 
 def _stack(rows: Sequence[Model], key: str) -> dict[str, Any]:
@@ -49,7 +54,7 @@ def ranks(model: Model, *, linked: bool) -> dict[str, Any]:
     return _stack(rows, "rank") | {
         "slow": list(blamed(model)),
         "missing": (model["subject"]["missing_ranks"] or [])[:MOST_RANKS],
-        "links": [f"/profiles/{row.get('profile_id')}" for row in rows] if linked else None,
+        "links": [f"/profiles/{row['profile_id']}" for row in rows] if linked else None,
     }
 
 
@@ -66,13 +71,19 @@ def waits(model: Model) -> dict[str, Any] | None:
     return _matrix(model, cells, rows="Waiting rank", columns="Waited for", unit="ns")
 
 
+def _busy_links(model: Model) -> list[Model]:
+    """A link that carried next to nothing shows its latency, and would pass for a slow one."""
+    rows = [row for row in model.get("links", ()) if row["bytes"]]
+    least = min(10**6, max((row["bytes"] for row in rows), default=0) // 1000)
+    return [row for row in rows if row["bytes"] >= least]
+
+
 def links(model: Model) -> dict[str, dict[str, Any]]:
     """A matrix for each transport, whose bandwidths cannot share a scale."""
     cells: dict[str, list[tuple[Any, ...]]] = {}
-    for row in model.get("links", ()):
-        if row["src_rank"] != row["dst_rank"]:
-            cell = (row["src_rank"], row["dst_rank"], row["bandwidth_gb_s"])
-            cells.setdefault(row["transport"] or "Unknown", []).append(cell)
+    for row in _busy_links(model):
+        cell = (row["src_rank"], row["dst_rank"], row["bandwidth_gb_s"])
+        cells.setdefault(row["transport"] or "Unknown", []).append(cell)
     matrices = {
         transport: _matrix(model, each, rows="From rank", columns="To rank", unit="GB/s")
         for transport, each in sorted(cells.items())
@@ -81,12 +92,7 @@ def links(model: Model) -> dict[str, dict[str, Any]]:
 
 
 def slowest_links(model: Model) -> list[Model]:
-    rows = [
-        row
-        for row in model.get("links", ())
-        if row["bandwidth_gb_s"] and row["src_rank"] != row["dst_rank"]
-    ]
-    return sorted(rows, key=lambda row: row["bandwidth_gb_s"])[:8]
+    return sorted(_busy_links(model), key=lambda row: row["bandwidth_gb_s"])[:8]
 
 
 def trend(jobs: Sequence[Model]) -> dict[str, Any] | None:

@@ -9,10 +9,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from profwatch_handlers.reports.material import totals
 from profwatch_handlers.timeline.cut import LAYERS
 
 from ..api.heavy import ask
 from ..catalog import PENDING, Catalog, Row, Target, open_catalog, resolve_target
+from ..queries.charted import MOST_MEMORY_RANKS, catalog_charts
 from ..queries.details import job_table, profile_details
 from ..queries.reports import report_model
 from ..service.core import Service
@@ -64,6 +66,7 @@ def shapes(request: Request) -> Response:
     with open_catalog(service.state) as catalog:
         subject = _subject(catalog, resolve_target(catalog, _named(request)))
     rows = ask(service, "operators", subject["target"], by="shape", op=op)
+    rows = totals(rows, ("input_shapes",), ("count", "total_ns"))  # over devices
     return page(request, "shapes.html", subject=subject, op=op, rows=rows)
 
 
@@ -77,8 +80,15 @@ def _model(service: Service, catalog: Catalog, target: Target, subject: Row) -> 
     if not subject["usable"]:
         return None
     if len(target.profiles) <= _FEW_RANKS:
-        return report_model(catalog, target)
-    return dict(ask(service, "report", subject["target"]))
+        model = report_model(catalog, target)
+    else:
+        model = ask(service, "report", subject["target"])
+    ids = {row["rank"]: row["id"] for row in target.profiles}
+    if target.job:  # a pattern may have supplied ranks that the profiles lack
+        query = "SELECT rank, profile_id FROM job_ranks WHERE job_id = ?"
+        ids |= dict(catalog.execute(query, [subject["id"]]))
+    ranks = [row | {"profile_id": ids.get(row["rank"])} for row in model["ranks"]]
+    return {**model, **catalog_charts(catalog, target), "ranks": ranks}
 
 
 def _subject(catalog: Catalog, target: Target) -> Row:
@@ -98,5 +108,6 @@ def _subject(catalog: Catalog, target: Target) -> Row:
         "pending": row["status"] in PENDING,
         "usable": bool(row["revision"]) if target.job else row["result"] in _USABLE,
         "members": len(target.profiles),
+        "has_memory_chart": len(target.profiles) <= MOST_MEMORY_RANKS,
         "artifacts": {each["kind"]: each["bytes"] for each in artifacts},
     }

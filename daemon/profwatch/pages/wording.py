@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
+
+from markupsafe import Markup, escape
 
 from profwatch_handlers.timeline.cut import runs
 
@@ -88,4 +91,12 @@ def flattened(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield f"{prefix}{key}", figure(value, str(key))
 
 
-FILTERS = (duration, size, number, percent, ranges, instant, basename, label, figure, flattened)
+def prose(text: object) -> Markup:
+    """Messages put commands between backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(str(text))))
+
+
+FILTERS = (
+    *(duration, size, number, percent, ranges, instant),
+    *(basename, label, figure, flattened, prose),
+)

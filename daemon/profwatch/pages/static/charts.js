@@ -32,7 +32,7 @@ const charts = (() => {
   let library;
   async function plot(figure, traces, { xaxis, yaxis, ...layout }) {
     await (library ??= load());
-    const axis = { gridcolor: colour("line"), zeroline: false, automargin: true };
+    const axis = { gridcolor: colour("line"), ticks: "", zeroline: false, automargin: true };
     const font = { family: getComputedStyle(figure).fontFamily, size: 12, color: colour("muted") };
     figure.classList.remove("loading");
     const common = {
@@ -126,18 +126,20 @@ const charts = (() => {
     // Without a graph engine, the vendor's sum PTA+GE would only paint over PTA.
     const hasGraphs = series.some((each) => each.component === "GE" && peak(each));
     const used = series.filter((each) => peak(each) && (hasGraphs || each.component !== "PTA+GE"));
-    const shown = used.sort((a, b) => peak(b) - peak(a)).slice(0, 16);
+    used.sort((a, b) => peak(b) - peak(a));
+    const shown = used.filter((each) => each.rank === used[0].rank).slice(0, 12);
     if (!shown.length) return page.note(figure, "empty", "There are no samples over time.");
     const [unit, scale] = sizeUnit(peak(shown[0]));
     const [time, tick] = timeUnit(largest(shown.map((each) => each.times_ns.at(-1))));
-    const varies = (key) => new Set(shown.map((each) => each[key])).size > 1;
-    const place = ["rank", "device"].find(varies);
+    const several = shown.some((each) => each.device !== shown[0].device);
+    const place = ({ device }) => (!several ? "" : device < 0 ? "Host " : `NPU ${device} `);
+    const ofJob = used.some((each) => each.rank !== shown[0].rank);
     const traces = shown.flatMap((each, at) =>
       ["allocated", "reserved"]
         .filter((kind) => largest(each[`${kind}_bytes`]))
         .map((kind) => ({
-          mode: each.times_ns.length > 1 ? "lines" : "markers",
-          name: plain(`${place ? `${place} ${each[place]} ` : ""}${each.component} ${kind}`),
+          mode: each.times_ns.length > 2 ? "lines" : "lines+markers",
+          name: plain(`${place(each)}${each.component} ${kind}`),
           x: scaled(each.times_ns, tick),
           y: scaled(each[`${kind}_bytes`], scale),
           connectgaps: true,
@@ -153,7 +155,10 @@ const charts = (() => {
     await plot(figure, traces, {
       height: 300,
       showlegend: true,
-      xaxis: { ticksuffix: ` ${time}` },
+      xaxis: {
+        ticksuffix: ` ${time}`,
+        title: { text: ofJob ? `Rank ${shown[0].rank}, which has the highest peak` : "" },
+      },
       yaxis: { ticksuffix: ` ${unit}`, rangemode: "tozero" },
     });
   }
