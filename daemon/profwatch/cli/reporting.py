@@ -56,6 +56,10 @@ def _check_output(ctx: click.Context, param: click.Parameter, path: Path | None)
     return path
 
 
+def is_page(output: Path | None) -> bool:
+    return output is not None and _FORMATS[output.suffix.lower()] == "html"
+
+
 @contextmanager
 def materials(context: Context, *texts: str) -> Iterator[list[Material]]:
     from ..queries.reports import material

@@ -26,8 +26,9 @@ def compare_model(catalog: Catalog, a: Target, b: Target, redact: bool = False) 
     return comparison_of(material(catalog, a), material(catalog, b), redact)
 
 
-def report_of(subject: Material, redact: bool = False) -> dict[str, Any]:
-    model = build_report(subject)
+def report_of(subject: Material, redact: bool = False, *, charts: bool = False) -> dict[str, Any]:
+    """`charts` adds what a page draws, and loads DuckDB."""
+    model = build_report(subject) | (subject.charts() if charts else {})
     return redacted(model, [subject], _users(subject)) if redact else model
 
 
@@ -37,7 +38,7 @@ def comparison_of(a: Material, b: Material, redact: bool = False) -> dict[str, A
 
 
 def material(catalog: Catalog, target: Target, *, temporary: bool = False) -> Material:
-    """The catalog must stay open for as long as the result's `shapes` may be called."""
+    """The catalog must stay open for as long as the result's functions may be called."""
     with _one_moment(catalog):
         usable = [row for row in target.profiles if row["result"] in ("done", "partial")]
         for profile in () if usable else target.profiles[:1]:
@@ -65,7 +66,12 @@ def material(catalog: Catalog, target: Target, *, temporary: bool = False) -> Ma
             found.notes.append("Shapes are not compared, since their table is no longer stored.")
         return []
 
-    found.shapes = shapes
+    def charts() -> dict[str, Any]:
+        from .charted import file_charts
+
+        return file_charts(catalog, target)
+
+    found.shapes, found.charts = shapes, charts
     return found
 
 

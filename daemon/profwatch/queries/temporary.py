@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,8 @@ from ..catalog import Catalog, NoCatalog, NotCatalogued, Target, open_catalog, r
 from ..errors import ProfwatchError, UsageError
 from ..settings import Settings
 from ..state import State
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +49,8 @@ def open_targets(
                     raise ProfwatchError(f"{text} does not exist.")
                 raise absent
         if paths := {t: Path(os.path.realpath(t)) for t in texts if t not in opened}:
+            if absent is not None and not isinstance(absent, NoCatalog):
+                log.warning("Parsing without the catalog: %s", absent)
             state = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="profwatch-")))
             _scan(settings, state, sorted(set(paths.values())), progress)
             own = stack.enter_context(open_catalog(State(state)))

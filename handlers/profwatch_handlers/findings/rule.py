@@ -46,7 +46,7 @@ class Rule:
     floor: float = LOW
 
     def rows(self, findings: Iterable[Finding], step: Breakdown) -> list[Row]:
-        rows = []
+        rows: list[Row] = []
         for finding in findings:
             share, severity = None, finding.severity
             if finding.lost_ns is not None:

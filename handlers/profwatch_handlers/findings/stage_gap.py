@@ -84,7 +84,8 @@ def _kernels(ranks: list[Rank], table: str) -> _Kernels:
 
 
 def _explain(gap: StageGap, heavy: _Kernels, light: _Kernels) -> None:
-    rows, slower = [], 0.0
+    rows: list[Row] = []
+    slower = 0.0
     for (op_type, shapes), (count, ns) in heavy.items():
         other_count, other_ns = light.get((op_type, shapes), (0, 0))
         if count and other_count and (shapes or count == other_count):

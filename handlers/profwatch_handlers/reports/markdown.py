@@ -9,9 +9,12 @@ from ..findings.wording import duration, percent
 from .screen import visible
 from .tables import Model, Section, evidence_tables, sections, subject_line, verdict
 
-# An underscore within a word is no emphasis. `://`, `www.` and `@` would make bare links.
+# An underscore within a word is no emphasis. `://`, `www.` and `@` would make bare links,
+# and a line's first characters a list or a rule.
 _MARKUP = re.compile(
-    r"[\\`*\[\]|~$#@]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.", re.IGNORECASE
+    r"[\\`*\[\]|~$#@]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\."
+    r"|^[-+](?=[-\s])",
+    re.IGNORECASE,
 )
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
@@ -61,4 +64,5 @@ def _row(cells: list[str]) -> str:
 
 
 def _text(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", visible(text)).translate(_ENTITIES)
+    escaped = _MARKUP.sub(r"\\\g<0>", visible(text).strip()).translate(_ENTITIES)
+    return re.sub(r"^([0-9]+)([.)]\s)", r"\1\\\2", escaped)

@@ -44,6 +44,8 @@ class Material:
     notes: list[str] = field(default_factory=list)
     #: Totals by `op_type` and `input_shapes` over the members. Only a comparison calls it.
     shapes: Callable[[], list[Row]] = list
+    #: Further keys of the report's model, which only a page draws.
+    charts: Callable[[], dict[str, Any]] = dict
 
     @cached_property
     def step(self) -> Breakdown:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..options import Context, with_context
-from ..reporting import emit, materials, with_output
+from ..reporting import emit, is_page, materials, with_output
 
 
 @click.command()
@@ -26,5 +26,5 @@ def command(
     from ...queries.reports import report_of
 
     with materials(context, target) as [subject]:
-        model = report_of(subject, redact)
+        model = report_of(subject, redact, charts=is_page(output))
     emit(model, output, as_json)

@@ -31,7 +31,7 @@ def _job(job: JobFacts) -> Iterator[Finding]:
     for op in job.rows["job_operators"]:
         if op["comm_group"] not in job.pipeline_groups and op["quickest_rank"] not in named:
             held[op["quickest_rank"], op["step"]].append(op)
-    delays = []
+    delays: list[Row] = []
     for (number, n), ops in held.items():
         key = job.ranks[number].stage, n
         if step := steps.get(key, {}).get(number):

@@ -75,7 +75,7 @@ def _by_peer(found: Iterable[tuple[int | None, Wait]]) -> Iterable[dict[int | No
 
 def _waited_for(same: dict[int | None, Wait], who: str, absent: str) -> Finding:
     wait = median_high([(w.lost_ns, n, w) for n, w in enumerate(same.values())])[2]
-    evidence = {
+    evidence: Row = {
         "comm_group": wait.comm_group,
         "peers": wait.peers,
         "waiting": [{"rank": rank, "wait_ns": w.lost_ns} for rank, w in same.items()][:MOST],

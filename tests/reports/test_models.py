@@ -1,0 +1,140 @@
+import json
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
+from profwatch_handlers.reports import (
+    Material,
+    Member,
+    build_comparison,
+    build_report,
+    redacted,
+    render,
+)
+from profwatch_handlers.reports.material import MEMBER_TABLES
+
+
+def step(number, duration, computing, free=0, preparing=0):
+    figures = {"computing_ns": computing, "exposed_communication_ns": 10, "free_ns": free}
+    return {"step": number, "duration_ns": duration, "preparing_ns": preparing, **figures}
+
+
+def op(name, total=100, count=1):
+    return {"op_type": name, "core": "AI_CORE", "count": count, "total_ns": total}
+
+
+def member(rank=0, path="/data/run", host=None, metadata=None, **rows):
+    return Member(path, rank, host, metadata or {}, {t: rows.get(t, []) for t in MEMBER_TABLES})
+
+
+def material(*members, findings=()):
+    subject = {"type": "job", "id": 1, "name": "run", "path": members[0].path, "result": "done"}
+    subject |= {"world_size": None, "missing_ranks": [], "started_ns": 2**60 + 1}
+    return Material(subject, list(members), list(findings))
+
+
+def finding(message, **evidence):
+    cost = {"severity": "high", "rank": 0, "lost_ns": 10, "share": 0.1, "remedy": "Mend it."}
+    return {"rule": "slow_rank", "message": message, "evidence": evidence, **cost}
+
+
+def test_the_phases_add_up_though_free_runs_on_into_the_next_step():
+    steps = [step(1, 100, 50, free=38, preparing=30), step(2, 100, 50, free=8, preparing=30)]
+    phases = build_report(material(member(steps=steps)))["step"]
+    keys = ("computing", "exposed_communication", "free", "preparing", "other")
+    assert [phases[f"{key}_ns"] for key in keys] == [50, 10, 23, 17, 0]
+
+
+def test_what_is_unknown_is_null_and_not_a_change_to_zero():
+    full, bare = material(member(steps=[step(1, 100, 90)], op_stats=[op("A")])), material(member())
+    model = build_comparison(full, bare)
+    assert model["step_time"] == {"a": 100, "b": None, "change": None, "percent": None}
+    assert model["operators"][0]["change"] is None
+    assert "B has no step times" in render(model, "text")
+    for format in ("text", "markdown"):
+        assert "no steps to judge" in render(build_report(bare), format)
+
+
+def test_operators_are_averaged_over_the_ranks_that_have_them():
+    steps = [step(1, 100, 90), step(2, 100, 90)]
+    a = material(member(0, steps=steps, op_stats=[op("Old", 80, 4)]), member(1, steps=steps))
+    b = material(member(steps=steps[:1], op_stats=[op("New", 30)]))
+    rows = build_comparison(a, b)["operators"]
+    assert [(r["op_type"], r["count_a"], r["a"], r["b"]) for r in rows] == [
+        ("Old", 2, 40, 0),
+        ("New", 0, 0, 30),
+    ]
+
+
+def test_only_real_differences_are_listed_and_an_odd_rank_shows():
+    def run(export, *versions):
+        facts = [{"versions": {"cann": v}, "settings": {"export": export}} for v in versions]
+        return material(*(member(n, metadata=metadata) for n, metadata in enumerate(facts)))
+
+    model = build_comparison(run("text", "8.2", "8.2"), run(["text"], "8.2", "8.3"))
+    assert model["settings"] == []
+    assert model["versions"] == [{"name": "cann", "a": "8.2", "b": "8.2 (rank 0); 8.3 (rank 1)"}]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "<script>x</script>",
+        "[a](http://b.example) ![c](d)",
+        "a|b\\|c",
+        "*a* __b__ `c` ~~d~~ &amp;",
+        "# a",
+        "- a",
+        "1. a",
+        "    a",
+        "---",
+    ],
+)
+def test_a_name_stays_text_in_markdown(name):
+    members = member(steps=[step(1, 100, 90)], op_stats=[op(name)])
+    model = build_report(material(members, findings=[finding(name, kernels=[{"op_type": name}])]))
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    inlines = [t.children for t in parser.parse(render(model, "markdown")) if t.type == "inline"]
+    texts = [
+        "".join(token.content for token in tokens if token.type == "text") for tokens in inlines
+    ]
+    assert texts.count(name.strip()) == 3
+
+
+def test_a_name_cannot_steer_the_terminal_or_widen_it():
+    name = "\x1b[2J\n\u202e" + "宽" * 200
+    text = render(build_report(material(member(op_stats=[op(name)]))), "text", 80)
+    assert all(line.isprintable() for line in text.split("\n"))
+    assert max(len(line) + line.count("宽") for line in text.split("\n")) <= 80
+
+
+def test_a_large_job_with_many_findings_still_fits_one_screen():
+    kernels = [op(f"Op{n}") for n in range(50)]
+    members = [member(n, steps=[step(1, 100, 50, 20, 10)], op_stats=kernels) for n in range(1024)]
+    model = build_report(material(*members, findings=[finding("Words. " * 20)] * 30))
+    assert len(render(model, "text").splitlines()) <= 45
+    assert json.loads(render(model, "json"))["subject"]["started_ns"] == str(2**60 + 1)
+
+
+def test_redaction_finds_names_and_addresses_wherever_they_are():
+    env = {"MASTER_ADDR": "headnode", "USER": "carol", "X": "/scratch/dave/x", "HOST_CACHE": "20"}
+    said = "10.1.2.3%enp189s0_60000_0 fe80::1:2 00:1a:2b:3c:4d:5e erin@corp.example on trainer7"
+    problem = {"severity": "error", "code": "c", "file": "trainer7_1/x", "message": said}
+    path = "/home/alice/my project/trainer7_1_20260101000000000_ascend_pt"
+    facts = {"env": env, "versions": {"cann": "8.1.0.2", "os": "Linux trainer7"}}
+    rows = {"problems": [problem], "op_stats": [op("alice_op"), op("Default/net/Conv-op1")]}
+    found = finding(f"See {path}. bob waits, at 3 GB/s.", comm_group="192.168.0.9%eth0_60000")
+    a = material(member(0, path, "trainer7.corp.example", facts, **rows), findings=[found])
+    b = material(member())
+    secrets = (
+        r"alice|bob|carol|dave|erin|project|trainer7|corp|headnode|10\.1\.2|192\.168|enp189|eth0|"
+        "fe80|00:1a"
+    )
+    for model in (build_report(a), build_comparison(a, b)):
+        assert re.search(secrets, render(model, "json"))
+        clean = redacted(model, [a, b], ["bob"])
+        for format in ("text", "markdown", "json"):
+            assert re.findall(secrets, render(clean, format)) == []
+        for kept in ("8.1.0.2", "Default/net/Conv-op1", '"20"', "host-1"):
+            assert kept in render(clean, "json")
