@@ -1,0 +1,1 @@
+"""Tells webhooks and commands when a profile or a job has ended."""

@@ -1,5 +1,111 @@
-from ..service.extensions import Extension
+"""Writes notifications with the commits that cause them, and has them delivered."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Generator, Iterable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from ..catalog import Catalog, Row, timestamp
+from ..service.extensions import Extension, Request
+from . import events
+from .delivering import Deliveries
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+    from ..catalog.commit import Committed
+    from ..service.core import Service
+
+log = logging.getLogger(__name__)
+
+#: How long a delivered notification stays in the catalog, for whoever wonders.
+_HISTORY_NS = 7 * 86400 * 10**9
+_WAITING = """
+    SELECT receiver, count(*) AS count, min(created_at) AS oldest
+    FROM notifications INDEXED BY notifications_waiting WHERE delivered_at IS NULL
+    GROUP BY receiver"""
 
 
 class Notifications(Extension):
-    pass
+    def __init__(self, service: Service) -> None:
+        super().__init__(service)
+        self._catalog = service.catalog
+        self._deliveries = Deliveries(service)
+
+    def start(self) -> None:
+        if self.service.daemon:
+            self.reloaded()
+
+    def reloaded(self) -> None:
+        self._deliveries.reset()
+        for row in self._catalog.rows(_WAITING):
+            if row["receiver"] not in self._deliveries.receivers:
+                log.warning(
+                    "%(count)d notifications wait for %(receiver)s, which is not in the settings. "
+                    "Give a receiver that name, or drop them with `profwatch notifications --drop`",
+                    row,
+                )
+
+    def in_commit(self, committed: Committed) -> None:
+        if committed.live and (name := events.of_round(committed)):
+            self._add(name, "profile", lambda: events.about_profile(self._catalog, name, committed))
+
+    def job_done(self, job: Row, *, first: bool, live: bool) -> None:
+        name = events.of_job(self._catalog, job, first)
+        if live:
+            self._add(name, "job", lambda: events.about_job(self._catalog, name, job))
+
+    def tick(self) -> None:
+        self._deliveries.dispatch()
+        query = "SELECT id FROM notifications WHERE delivered_at < ? LIMIT 500"
+        if old := self._catalog.execute(
+            query, [timestamp(time.time_ns() - _HISTORY_NS)]
+        ).fetchall():
+            with self._catalog.transaction():
+                self._catalog.connection.executemany("DELETE FROM notifications WHERE id = ?", old)
+
+    def requests(self) -> Mapping[str, Request]:
+        return {"drop-notifications": self._drop}
+
+    def metrics(self, catalog: Catalog) -> Iterable[Metric]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+        prefix, label = "profwatch_notification", ["receiver"]
+        count = GaugeMetricFamily(f"{prefix}s_pending", "Yet to be delivered.", labels=label)
+        age = GaugeMetricFamily(
+            f"{prefix}_oldest_age_seconds", "Longest wait for delivery.", labels=label
+        )
+        attempts = CounterMetricFamily(
+            f"{prefix}_attempts", "Attempts to deliver.", labels=[*label, "result"]
+        )
+        waiting = {row["receiver"]: row for row in catalog.rows(_WAITING)}
+        for name in sorted({*waiting, *self._deliveries.receivers}):
+            row = waiting.get(name)
+            waited = time.time() - datetime.fromisoformat(row["oldest"]).timestamp() if row else 0
+            count.add_metric([name], row["count"] if row else 0)
+            age.add_metric([name], max(0, waited))
+            for result in ("delivered", "failed"):
+                attempts.add_metric([name, result], self._deliveries.attempts[name, result])
+        return count, age, attempts
+
+    def _add(self, name: str, subject: str, describe: Callable[[], events.Event]) -> None:
+        receivers = self._deliveries.receivers.items()
+        told = [key for key, each in receivers if name in each.events and subject in each.about]
+        if not told:
+            return
+        event = describe()
+        self._catalog.connection.executemany(
+            "INSERT OR IGNORE INTO notifications "
+            "(event_id, receiver, event, target, body, created_at) "
+            "VALUES (:id, :receiver, :name, :target, :body, :at)",
+            [vars(event) | {"receiver": receiver} for receiver in told],
+        )
+        self.service.post(self._deliveries.dispatch)  # which runs after the transaction
+
+    def _drop(self, payload: Any) -> Generator[Any, None, Any]:
+        yield from ()
+        query = "DELETE FROM notifications WHERE receiver = :receiver AND delivered_at IS NULL"
+        return self._catalog.execute(query, payload).rowcount

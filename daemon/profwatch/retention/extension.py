@@ -60,7 +60,7 @@ class Retention(Extension):
             return
         profile = committed.profile
         ledger.changed(self._catalog, profile["id"])  # its cache, at least
-        if profile["digest"] == committed.manifest.digest and hasattr(committed, "folder"):
+        if profile["digest"] == committed.manifest.digest:
             put_back(self._catalog, profile, committed.folder, committed.manifest)
 
     def job_done(self, job: Row, *, first: bool, live: bool) -> None:

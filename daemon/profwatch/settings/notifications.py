@@ -1,9 +1,104 @@
+"""Who is told when a profile or a job ends."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
 
+from . import values
 from .fields import setting
-from .values import text
+
+EVENTS = ("finished", "updated", "failed")
+SUBJECTS = ("profile", "job")
 
 
-@dataclass(frozen=True)
+def _unquoted(value: object) -> object:
+    """The message about a bad value quotes it, so one that may hold a secret is checked later."""
+    return value
+
+
+def _some_of(words: tuple[str, ...]) -> Callable[[object], tuple[str, ...]]:
+    def check(value: object) -> tuple[str, ...]:
+        if not (chosen := tuple(map(values.choice(*words), values.texts(value)))):
+            raise ValueError("name at least one")
+        return chosen
+
+    return check
+
+
+def _name(value: object) -> str:
+    if not re.fullmatch(r"[\w.:-]{1,64}", values.text(value)):
+        raise ValueError("write up to 64 letters, digits, dots, colons or dashes")
+    return str(value)
+
+
+def signing_key(secret: bytes) -> bytes:
+    """As the Standard Webhooks libraries take it: `whsec_` marks Base64."""
+    try:
+        is_encoded = secret.startswith(b"whsec_")
+        key = base64.b64decode(secret[6:], validate=True) if is_encoded else secret
+    except ValueError:
+        raise ValueError("a secret that begins with whsec_ must go on in Base64") from None
+    if not key:
+        raise ValueError("the secret is empty")
+    return key
+
+
+@dataclass(frozen=True, repr=False)
 class Receiver:
-    url: str | None = setting(None, text, "A webhook.")
+    url: str | None = setting(None, _unquoted, "A webhook, which gets a signed POST of JSON.")
+    secret: str | None = setting(None, _unquoted, "The key of the webhook's signature.")
+    secret_file: Path | None = setting(
+        None, values.path, "A file with that key, in place of `secret`. Read for each delivery."
+    )
+    command: list[str] | None = setting(
+        None,
+        _unquoted,
+        "In place of `url`: a list of a program and its arguments. JSON is its input.",
+    )
+    name: str | None = setting(
+        None, _name, "For logs and metrics. What waits for a named receiver follows a new `url`."
+    )
+    events: tuple[str, ...] = setting(list(EVENTS), _some_of(EVENTS), "The events to send.")
+    about: tuple[str, ...] = setting(list(SUBJECTS), _some_of(SUBJECTS), "Whose events to send.")
+    timeout: float = setting(
+        "10s", values.positive(values.duration), "How long one delivery may take."
+    )
+    retry_delay: float = setting(
+        "1s",
+        values.positive(values.duration),
+        "Wait after a failed delivery. It doubles with each further one, up to 5 minutes.",
+    )
+
+    def __post_init__(self) -> None:
+        if (self.url is None) == (self.command is None):
+            raise ValueError("give each receiver either `url` or `command`")
+        if self.command is not None:
+            words = self.command if isinstance(self.command, list) else []
+            if not words or not all(isinstance(word, str) and "\0" not in word for word in words):
+                raise ValueError(
+                    'write `command` as a list, such as ["/bin/x", "-y"]: no shell runs it'
+                )
+            return
+        if not _is_url(self.url):
+            raise ValueError('write `url` as "https://HOST/PATH", in ASCII and without spaces')
+        if (self.secret is None) == (self.secret_file is None):
+            raise ValueError("a webhook is signed: give either `secret` or `secret_file`")
+        if self.secret is not None:
+            if not isinstance(self.secret, str):
+                raise ValueError("write `secret` as text in quotes")
+            signing_key(self.secret.encode())
+
+
+def _is_url(value: object) -> bool:
+    if not isinstance(value, str) or not re.fullmatch(r"https?://[!-~]+", value):
+        return False
+    try:
+        parts = urlsplit(value)
+        return bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

@@ -2,6 +2,8 @@
 
 The service may read every user's files, which the vendor's program must not inherit. And a worker
 that is killed cannot end the program, but its end of the pipe closes.
+
+A first argument `--input=FD` names the descriptor that the program gets as its own input.
 """
 
 from __future__ import annotations
@@ -32,10 +34,13 @@ def _end_with_caller() -> None:
 
 
 def main(command: list[str]) -> int:
+    given = subprocess.DEVNULL
+    if command[0].startswith("--input="):
+        given = int(command.pop(0).removeprefix("--input="))
     try:
         _drop_capabilities()
         threading.Thread(target=_end_with_caller, daemon=True).start()
-        return subprocess.call(command, stdin=subprocess.DEVNULL)
+        return subprocess.call(command, stdin=given)
     except OSError as error:
         print(error, file=sys.stderr)
         return 126

@@ -1,0 +1,89 @@
+"""Which event a commit is, and what its receivers are told."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from ..api.encoding import for_http
+from ..catalog import PUBLIC_COLUMNS, Catalog, Row, timestamp
+from ..catalog.commit import USABLE, Committed
+from ..queries import details
+from ..queries.jobs import COLUMNS as JOB_COLUMNS
+from ..queries.rows import decoded
+from ..text import storable
+
+#: Of problems and of findings, the gravest first. The API has the rest.
+_MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Event:
+    #: The same whenever this very event is made again, as after a crash.
+    id: str
+    name: str
+    target: str
+    at: str
+    body: str
+
+
+def of_round(committed: Committed) -> str | None:
+    before, manifest = committed.before, committed.manifest
+    if not manifest.usable:
+        return None if before and before["digest"] == manifest.digest else "failed"
+    if not committed.is_revision:
+        return None
+    return "updated" if before and before["result"] in USABLE else "finished"
+
+
+def of_job(catalog: Catalog, job: Row, first: bool) -> str:
+    """Call it for every job that is done, whether or not anybody is told."""
+    if catalog.value("SELECT 1 FROM job_problems WHERE job_id = :id AND severity = 'error'", job):
+        if first:
+            catalog.execute("INSERT OR IGNORE INTO unfinished_jobs VALUES (:id)", job)
+        return "failed"
+    had_failed = catalog.execute("DELETE FROM unfinished_jobs WHERE job_id = :id", job).rowcount
+    return "finished" if first or had_failed else "updated"
+
+
+def about_profile(catalog: Catalog, name: str, committed: Committed) -> Event:
+    profile, manifest = committed.profile, committed.manifest
+    # The metadata is large, and may hold the environment of somebody's training.
+    said = {column: profile[column] for column in PUBLIC_COLUMNS if column != "metadata"}
+    problems = sorted(manifest.problems, key=lambda problem: problem.severity != "error")
+    said |= {
+        "problems": [vars(each) for each in problems if each.severity != "info"][:_MOST_LISTED],
+        "findings": details.profile_table(catalog, profile["id"], "findings", _MOST_LISTED),
+        "artifacts": details.profile_table(catalog, profile["id"], "artifacts"),
+    }
+    identity = [profile["uid"], profile["revision"], manifest.digest]
+    return _event(catalog, name, "profile", str(profile["id"]), identity, said)
+
+
+def about_job(catalog: Catalog, name: str, job: Row) -> Event:
+    said = {column: job[column] for column in JOB_COLUMNS}
+    for table in ("problems", "findings", "artifacts"):
+        said[table] = details.job_table(catalog, job["id"], table, _MOST_LISTED)
+    identity = [job["id"], job["revision"], job["digest"]]
+    return _event(catalog, name, "job", f"job:{job['id']}", identity, said)
+
+
+def _event(
+    catalog: Catalog, name: str, subject: str, target: str, identity: list[object], said: Row
+) -> Event:
+    paths = {artifact["kind"]: artifact["path"] for artifact in said.pop("artifacts")}
+    said |= {f"{kind}_path": paths.get(kind) for kind in ("timeline", "summary")}
+    said["findings"] = [
+        {key: value for key, value in finding.items() if key != "evidence"}
+        for finding in said["findings"]
+    ]
+    said["problems"] = [
+        {key: value and storable(value) for key, value in problem.items()}
+        for problem in said["problems"]
+    ]
+    origin, at = catalog.state.origin(), timestamp()
+    event_id = hashlib.sha256(ascii([origin, subject, name, identity]).encode()).hexdigest()[:32]
+    head = {"id": event_id, "event": name, "about": subject, "target": target}
+    body = head | {"at": at, "origin": origin, subject: for_http(decoded(said))}
+    return Event(event_id, name, target, at, json.dumps(body))

@@ -1,0 +1,134 @@
+"""One delivery, and the settings of one receiver."""
+
+import itertools
+import json
+import os
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from profwatch.catalog.writing import open_for_writing
+from profwatch.errors import UsageError
+from profwatch.notifications import command, events, webhook
+from profwatch.notifications.receivers import NotDelivered, by_name
+from profwatch.settings import load_settings
+from profwatch.settings.notifications import Receiver
+from profwatch.state import State
+from support.daemon import eventually
+from support.needs import program
+from support.webhooks import Webhook
+
+
+def post(server, **more):
+    webhook.send(Receiver(**{"url": server.url, "secret": "s", **more}), "id", b"{}")
+
+
+def run(*words, **more):
+    command.send(Receiver(command=list(map(str, words)), **more), "id", b"{}" + b" " * 200_000)
+
+
+@pytest.mark.parametrize("status", [302, 307])
+def test_a_redirect_is_not_followed(status):
+    with Webhook(status) as server, pytest.raises(NotDelivered, match="not followed"):
+        post(server)
+    assert [each.path for each in server.posts] == ["/"]
+
+
+def test_an_answer_that_trickles_is_cut_off():
+    with Webhook(hang=True) as server, pytest.raises(NotDelivered, match=r"within 0\.5 s"):
+        post(server, timeout=0.5)
+
+
+def test_nothing_is_sent_unsigned(tmp_path):
+    (tmp_path / "empty").write_text("\n")
+    with Webhook() as server:
+        for name in ("empty", "missing"):
+            with pytest.raises(NotDelivered, match=f"{name} is unusable"):
+                post(server, secret=None, secret_file=tmp_path / name)
+    assert not server.posts
+
+
+def test_a_certificate_must_be_trusted(tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    more = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([program("openssl"), *request.split(), *more], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with Webhook(tls=tls) as server:
+        with pytest.raises(NotDelivered, match="not trusted"):
+            post(server)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        post(server)
+    assert len(server.posts) == 1
+
+
+def test_a_command_inherits_neither_capabilities_nor_credentials(tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "private")
+    script = (
+        "import json, os, sys; status = open('/proc/self/status').read().split();"
+        "json.dump([status, dict(os.environ)], open(sys.argv[1], 'w'))"
+    )
+    run(sys.executable, "-c", script, tmp_path / "out", timeout=60)
+    status, environment = json.loads((tmp_path / "out").read_text())
+    after = dict(itertools.pairwise(status))
+    assert [int(after[name], 16) for name in ("CapEff:", "CapPrm:", "CapAmb:")] == [0, 0, 0]
+    assert after["NoNewPrivs:"] == "1"
+    assert environment["PATH"] == os.environ["PATH"]
+    assert "private" not in environment.values()
+
+
+def test_a_command_that_hangs_is_ended_with_its_children(tmp_path):
+    with pytest.raises(NotDelivered, match="within 2 s"):
+        run("sh", "-c", 'sleep 600 & echo $! > "$0"; wait', tmp_path / "pid", timeout=2)
+    stat = Path("/proc", (tmp_path / "pid").read_text().strip(), "stat")
+    eventually(lambda: not stat.exists() or stat.read_text().split()[2] == "Z")
+
+
+def test_a_missing_program_is_named_as_the_cause(tmp_path):
+    with pytest.raises(NotDelivered, match="missing"):
+        run(tmp_path / "none", timeout=60)
+
+
+@pytest.mark.parametrize(
+    ("written", "remedy"),
+    [
+        ('url = "http://me:hunter2@127.0.0.1"', "either `secret` or `secret_file`"),
+        ('url = "ftp://me:hunter2@127.0.0.1"\nsecret = "s"', "https://HOST"),
+        ('url = "http://me:hunter2/@127.0.0.1"\nsecret = "s"', "https://HOST"),
+        ('url = "http://127.0.0.1"\nsecret = ["hunter2"]', "text in quotes"),
+        ('url = "http://127.0.0.1"\nsecret = "whsec_hunter2!"', "Base64"),
+        ('command = "tell --password hunter2"', "no shell"),
+        ('command = ["tell"]\nevents = ["done"]', '"finished"'),
+        ('name = "nobody"', "either `url` or `command`"),
+    ],
+)
+def test_wrong_settings_name_the_remedy_but_no_secret(tmp_path, written, remedy):
+    (tmp_path / "settings.toml").write_text(f"[[notify]]\n{written}\n")
+    with pytest.raises(UsageError, match=remedy) as raised:
+        load_settings(tmp_path / "settings.toml")
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_default_name_outlives_a_new_password_and_a_new_order():
+    one, two, renewed = (
+        Receiver(url=f"http://{end}", secret="s")
+        for end in ("a:b@127.0.0.1/one", "127.0.0.1/two", "a:c@127.0.0.1/one")
+    )
+    assert list(by_name([one, two])) == list(by_name([two, renewed]))[::-1]
+    assert len(by_name([one, one])) == 2
+
+
+def test_a_job_that_failed_at_first_is_finished_once(tmp_path):
+    with open_for_writing(State(tmp_path)) as catalog:
+        job = {"id": catalog.insert("jobs", {"name": "run"})}
+        told = []
+        for number, fails in enumerate([True, True, False, True, False]):
+            catalog.execute("DELETE FROM job_problems")
+            if fails:
+                catalog.insert("job_problems", {"job_id": job["id"], "severity": "error"})
+            told.append(events.of_job(catalog, job, first=not number))
+    assert told == ["failed", "failed", "finished", "failed", "updated"]
