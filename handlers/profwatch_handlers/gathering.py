@@ -142,7 +142,7 @@ class Gathering:
     def _run(
         self, reader: str, format: Format, source: Source, covered: frozenset[Aspect], folder: Path
     ) -> Reading:
-        out = TableWriter(self._db, folder, self._scratch)
+        out = TableWriter(self._db, folder, self._scratch, self._inventory.size)
         reading = Reading(
             format, source, self._inventory, self._options, out, covered, self._cache, self._advance
         )

@@ -26,7 +26,7 @@ class Options:
     #: Cores that one profile may keep busy.
     cores: int = 1
     #: What one DuckDB instance may hold before it spills to disk.
-    engine_memory: int = 160 * MB
+    engine_memory: int = 128 * MB
     #: JSON bytes of the automatic timeline, before compression. 0 writes none.
     timeline_size: int = 400 * MB
     #: `auto` prefers the vendor's export to raw data; the others force one.

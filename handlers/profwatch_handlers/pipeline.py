@@ -85,7 +85,8 @@ def build_result(
         gathering.read_all()
         _check_unchanged(found, inventory, options, gathering)
         (folder / "derived").mkdir()
-        work = Workspace(folder, manifest, options, TableWriter(db, folder / "derived", scratch))
+        out = TableWriter(db, folder / "derived", scratch, inventory.size)
+        work = Workspace(folder, manifest, options, out)
         _collect(work, gathering, inventory)
         if any(manifest.tables.values()):
             _analyse(work, lambda stage: progress(Progress(stage, inventory.size, inventory.size)))

@@ -12,16 +12,22 @@ from pathlib import Path
 from typing import Any
 
 from .engine import PARQUET, Database, fetch_value, identifier, literal, path_list
+from .files import natural
 from .options import MB
 from .problems import Problem
 from .store import relation
-from .tables import Table, columns
+from .tables import ADDED_EVENTS, EVENTS, KERNELS, Table, columns
 
 _BATCH_BYTES = 8 * MB
+#: A timeline is drawn file by file, so the size of these tables' files bounds its memory.
+_SPLIT = {table.name for table in (EVENTS, ADDED_EVENTS, KERNELS)}
+_SMALL_INPUT = 4 * MB
+_SPLITTING = "ROW_GROUPS_PER_FILE 4, OVERWRITE_OR_IGNORE, RETURN_STATS"
 
 
 class TableWriter:
-    def __init__(self, db: Database, folder: Path, scratch: Path) -> None:
+    def __init__(self, db: Database, folder: Path, scratch: Path, input_bytes: int = 0) -> None:
+        """`input_bytes` is the size of what the rows come from, if that may be large."""
         self.db = db
         self.folder = folder
         #: For temporary files; removed when the round ends.
@@ -31,6 +37,8 @@ class TableWriter:
         self.counts: dict[str, int] = {}
         self.problems: list[Problem] = []
         self._numbers = itertools.count()
+        self._kept: list[tuple[Table, Path, int]] = []
+        self._split = _SPLIT if input_bytes > _SMALL_INPUT else set()
 
     def report(self, problem: Problem) -> None:
         """Report each kind once for a file, with a count, rather than once for each record."""
@@ -48,9 +56,11 @@ class TableWriter:
             for name, kind in table.columns.items()
         ]
         select = ", ".join([*cells, *map(identifier, extra)])
+        copy = f"COPY (SELECT {select} FROM ({query})) TO"
+        if table.name in self._split:
+            return self._write_split(table, copy)
         path = self._next_path(table)
-        copy = f"COPY (SELECT {select} FROM ({query})) TO {literal(path)} ({PARQUET})"
-        return self._keep(table, path, fetch_value(self.db, copy))
+        return self._keep(table, path, fetch_value(self.db, f"{copy} {literal(path)} ({PARQUET})"))
 
     def write_rows(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> int:
         """Add rows made in Python, in bounded batches. `args` may be a dict."""
@@ -84,6 +94,21 @@ class TableWriter:
         link_or_copy(parquet, path)
         return self._keep(table, path, rows)
 
+    def take_over(self, other: TableWriter) -> None:
+        """Add all that another writer has written and reported."""
+        for table, path, rows in other._kept:
+            self.adopt(table, path, rows)
+        for problem in other.problems:
+            self.report(problem)
+
+    def _write_split(self, table: Table, copy: str) -> int:
+        # Apart, so that a query that fails half-way leaves nothing in the result.
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            copy += f" {literal(folder)} ({PARQUET}, {_SPLITTING})"
+            files = {Path(name): rows for name, rows, *_ in self.db.execute(copy).fetchall()}
+            in_order = sorted(files, key=lambda path: natural(path.name))
+            return sum(self.adopt(table, path, files[path]) for path in in_order)
+
     def _write_lines(self, table: Table, lines: list[str]) -> int:
         if not lines:
             return 0
@@ -101,6 +126,7 @@ class TableWriter:
 
     def _keep(self, table: Table, path: Path, rows: int) -> int:
         if rows:
+            self._kept.append((table, path, rows))
             self.files.setdefault(table.name, []).append(path.name)
             self.counts[table.name] = self.counts.get(table.name, 0) + rows
         else:

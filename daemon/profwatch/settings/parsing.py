@@ -45,7 +45,7 @@ class Parsing:
     msprof: str = setting("auto", text, "CANN's msprof: a path, `auto` to look for it, or `off`.")
     msprof_timeout: float = setting("1h", positive(duration), "How long msprof may run.")
     engine_memory: int = setting(
-        "160MB", positive(size), "What a worker's query engine may hold before it spills to disk."
+        "128MB", positive(size), "What a worker's query engine may hold before it spills to disk."
     )
     timeline_size: int = setting(
         "400MB", positive(size), "Most JSON in an automatic timeline, before compression."

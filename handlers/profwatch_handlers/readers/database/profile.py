@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ...reading import Reading
 from ...sources import Aspect
 from ...tables import STEP_MARKS
 from . import device, framework, host, memory, names
+from .beside import framework_calls
 from .counters import write_counters
 from .identity import describe, devices_at_work
 from .kernels import write_kernels
@@ -35,19 +38,21 @@ def read(reading: Reading) -> None:
         wanted |= {Aspect.DEVICE_EVENTS} - reading.covered
         if not wanted:
             return
-        names.prepare(tables)
-        if wanted & {Aspect.DEVICE_EVENTS, Aspect.KERNELS}:
-            device.prepare(tables)
-            if devices := devices_at_work(tables):
-                reading.metadata["devices"] = devices
-        _write_events(Tracks(tables), wanted)
+        tracks = Tracks(tables)
+        with framework_calls(tracks, wanted=Aspect.FRAMEWORK_EVENTS in wanted) as write_calls:
+            names.prepare(tables)
+            if wanted & {Aspect.DEVICE_EVENTS, Aspect.KERNELS}:
+                device.prepare(tables)
+                if devices := devices_at_work(tables):
+                    reading.metadata["devices"] = devices
+            _write_events(tracks, wanted, write_calls)
         for aspect, write in {Aspect.KERNELS: write_kernels, **_MEMORY}.items():
             with tables.reading_of(f"rows of {aspect.replace('_', ' ')}"):
                 if aspect in wanted and write(tables):
                     reading.delivered.add(aspect)
 
 
-def _write_events(tracks: Tracks, wanted: set[Aspect]) -> None:
+def _write_events(tracks: Tracks, wanted: set[Aspect], write_calls: Callable[[], int]) -> None:
     tables, delivered = tracks.tables, tracks.tables.reading.delivered
     linked = False
     if Aspect.DEVICE_EVENTS in wanted:
@@ -68,7 +73,7 @@ def _write_events(tracks: Tracks, wanted: set[Aspect]) -> None:
                 delivered.add(Aspect.HOST_MARKS)
     if Aspect.FRAMEWORK_EVENTS in wanted:
         with tables.reading_of("framework calls"):
-            if framework.write_calls(tracks):
+            if write_calls():
                 delivered.add(Aspect.FRAMEWORK_EVENTS)
                 if linked:
                     framework.write_kernel_flows(tracks)

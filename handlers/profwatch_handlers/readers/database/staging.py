@@ -21,7 +21,7 @@ from .schema import SCHEMAS, Column, Schema
 from .snapshot import REMEDY, snapshot
 
 _CHUNK_ROWS = 120_000
-_ENGINE_SHARE = 0.55
+_ENGINE_SHARE = 0.65
 
 
 class Staging:

@@ -96,6 +96,11 @@ class Tracks:
         threads = f"(SELECT DISTINCT globalTid FROM {table})"
         self.name(process, f"SELECT {pid}, NULL, {tid}, 'Thread ' || {tid} FROM {threads}")
 
+    def take_names(self, other: Tracks) -> None:
+        self._processes |= other._processes
+        for track, name in other._threads.items():
+            self._threads.setdefault(track, name)
+
     def write_names(self) -> None:
         self.tables.reading.out.write_rows(EVENTS, self._names())
 

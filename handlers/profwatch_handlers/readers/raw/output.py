@@ -36,7 +36,7 @@ class Output:
         self._pool = pool
         self._ahead = min(reading.options.cores, MOST_THREADS) if reading.options.cores > 1 else 0
         self._running: deque[Future[TableWriter]] = deque()
-        self._jobs: list[tuple[Table, Future[TableWriter]]] = []
+        self._jobs: list[Future[TableWriter]] = []
         self._paths = 0
         self._loaded: set[str] = set()
 
@@ -49,7 +49,7 @@ class Output:
     def write_later(self, table: Table, prepare: Job) -> None:
         """Like `write`, but the query and its batches are made on the writing thread too."""
         job = self._pool.submit(self._run, table, prepare, self._path())
-        self._jobs.append((table, job))
+        self._jobs.append(job)
         self._running.append(job)
         while len(self._running) > self._ahead:
             self._running.popleft().result()
@@ -91,10 +91,8 @@ class Output:
             rows.pieces.append(Piece.save(batch, self._path()))
 
     def finish(self) -> None:
-        for table, job in self._jobs:
-            writer = job.result()
-            for name in writer.files.get(table.name, []):
-                self._reading.out.adopt(table, writer.folder / name, writer.counts[table.name])
+        for job in self._jobs:
+            self._reading.out.take_over(job.result())
 
     def wait(self) -> None:
         while self._running:

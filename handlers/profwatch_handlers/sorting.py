@@ -13,8 +13,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .lanes import Numbers
+Numbers = NDArray[np.int64]
 
 #: The columns that rows are ordered by. No two rows may agree in all of them.
 KEYS = 3
