@@ -128,7 +128,7 @@ def open_catalog(state: State) -> Catalog:
     catalog = None
     try:
         catalog = Catalog(state, sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None))
-        applied = applied_migrations(catalog)
+        applied = _once_readable(catalog)
         if not applied:
             raise absent
         if len(applied) < len(MIGRATIONS):
@@ -143,6 +143,21 @@ def open_catalog(state: State) -> Catalog:
             raise explain(state, error) from error
         raise
     return catalog
+
+
+def _once_readable(catalog: Catalog) -> list[str]:
+    """A writer that starts or stops leaves a moment in which other users cannot read."""
+    for pause in (0.05, 0.2, 0.5):
+        try:
+            return applied_migrations(catalog)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF not in (
+                sqlite3.SQLITE_CANTOPEN,
+                sqlite3.SQLITE_READONLY,
+            ):
+                raise
+            time.sleep(pause)
+    return applied_migrations(catalog)
 
 
 def applied_migrations(catalog: Catalog) -> list[str]:
