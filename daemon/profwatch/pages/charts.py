@@ -25,6 +25,8 @@ def blamed(model: Model) -> dict[int, str]:
     """The ranks that findings single out, each with its worst finding's title."""
     ranks: dict[int, str] = {}
     for finding in model["findings"]:
+        if finding["rule"] == "slow_link":  # its ends are not slow, and the link matrix shows it
+            continue
         if finding["rank"] is not None and finding["severity"] != "info":
             for rank in (finding["rank"], *(finding["evidence"].get("ranks") or ())):
                 ranks.setdefault(rank, finding["title"])

@@ -35,7 +35,7 @@ def home(request: Request) -> Response:
             query = "SELECT avg(duration_ns) FROM steps WHERE profile_id = ? AND step IS NOT NULL"
             row["step_ns"] = catalog.value(query, [row["id"]])
         jobs = _jobs(catalog, wanted, whole_number(request, "jobs_before"))
-        values = {
+        values: Row = {
             "activity": activity(service, catalog),
             "hosts": list_hosts(catalog),
             "waiting": _newest(catalog, "collecting") + _newest(catalog, "queued"),

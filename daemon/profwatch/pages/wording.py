@@ -93,7 +93,7 @@ def flattened(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 def prose(text: object) -> Markup:
     """Messages put commands between backticks."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(str(text))))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(str(text)))))
 
 
 FILTERS = (

@@ -9,7 +9,8 @@ _MOST_STEPS, _MOST_CELLS, _MOST_SHAPES = 1000, 50_000, 10
 #: Memory over time is read rank by rank, so a larger job leaves it to its profiles.
 MOST_MEMORY_RANKS = 16
 
-# As in the report's mean step, the parts are trimmed so that they add up to the duration.
+# As in the report's mean step: a step lasts at least as long as its device works, and its parts
+# are trimmed so that they add up to it.
 _STEPS = """
     SELECT step, duration_ns, computing_ns, exposed_communication_ns, free_ns,
            max(0, min(coalesce(preparing, 0), rest - free_ns)) AS preparing_ns,
@@ -19,7 +20,8 @@ _STEPS = """
                avg(exposed_communication_ns) AS exposed_communication_ns, avg(free_ns) AS free,
                avg(coalesce(preparing_ns, 0) + coalesce(data_aug_ns, 0)) AS preparing,
                avg(whole_ns) - avg(computing_ns) - avg(exposed_communication_ns) AS rest
-        FROM (SELECT *, duration_ns + coalesce(data_aug_ns, 0) AS whole_ns FROM steps)
+        FROM (SELECT *, max(0, coalesce(data_aug_ns, 0)) + max(coalesce(duration_ns, 0),
+                     coalesce(computing_ns + exposed_communication_ns, 0)) AS whole_ns FROM steps)
         WHERE profile_id IN ({members}) GROUP BY step))
     ORDER BY step LIMIT :most"""
 _COUNTS = "SELECT rank, count(*) AS steps FROM job_steps WHERE job_id = :id GROUP BY rank"
