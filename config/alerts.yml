@@ -72,3 +72,39 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Nothing is parsed because the state's disk is full. Run profwatch prune."
+
+      - alert: ProfwatchStoreUnreachable
+        expr: profwatch_publish_up == 0 or profwatch_collect_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The fleet's store cannot be used. The daemon's log says why."
+
+      - alert: ProfwatchHostsSilent
+        expr: profwatch_hosts_silent > 0 and profwatch_collect_up == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hosts have stopped reporting. Run profwatch status on the hub."
+
+      - alert: ProfwatchBundlesRefused
+        expr: profwatch_bundles_refused > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} bundles are refused. Run profwatch collect on the hub to see why."
+
+      - alert: ProfwatchOverBudget
+        # What was just made may pass the budget for some minutes, until it is pruned.
+        expr: sum without (kind) (profwatch_stored_bytes) > profwatch_budget_bytes
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: "Pins and summaries take more than retention.max_size. See profwatch pin."
+
+      - alert: ProfwatchNotificationsStuck
+        expr: profwatch_notification_oldest_age_seconds > 1800
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.receiver }} is not taking notifications. See profwatch notifications."

@@ -150,3 +150,69 @@ tests:
           - exp_labels: {severity: critical, instance: b}
             exp_annotations:
               summary: "Nothing is parsed because the state's disk is full. Run profwatch prune."
+
+  - name: a hub with a silent host and a refused bundle, and one that cannot reach the store
+    interval: 1m
+    input_series:
+      - {series: 'profwatch_collect_up{instance="a"}', values: 1x30}
+      - {series: 'profwatch_hosts_silent{instance="a"}', values: 2x30}
+      - {series: 'profwatch_bundles_refused{instance="a"}', values: 3x30}
+      - {series: 'profwatch_collect_up{instance="b"}', values: 0x30}
+      - {series: 'profwatch_hosts_silent{instance="b"}', values: 9x30}
+      - {series: 'profwatch_bundles_refused{instance="b"}', values: 0x30}
+      - {series: 'profwatch_publish_up{instance="c"}', values: 0x30}
+      - {series: 'profwatch_publish_up{instance="d"}', values: 0x10 1x19}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: ProfwatchStoreUnreachable
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations:
+              summary: "The fleet's store cannot be used. The daemon's log says why."
+          - exp_labels: {severity: warning, instance: c}
+            exp_annotations:
+              summary: "The fleet's store cannot be used. The daemon's log says why."
+      - eval_time: 20m
+        alertname: ProfwatchHostsSilent
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "2 hosts have stopped reporting. Run profwatch status on the hub."
+      - eval_time: 20m
+        alertname: ProfwatchBundlesRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "3 bundles are refused. Run profwatch collect on the hub to see why."
+
+  - name: only results that pruning cannot bring within the budget
+    interval: 1m
+    input_series:
+      - {series: 'profwatch_stored_bytes{instance="a",kind="events"}', values: 60x150}
+      - {series: 'profwatch_stored_bytes{instance="a",kind="summary"}', values: 60x150}
+      - {series: 'profwatch_budget_bytes{instance="a"}', values: 100x150}
+      - {series: 'profwatch_stored_bytes{instance="b",kind="events"}', values: 90x110 120x15 90x25}
+      - {series: 'profwatch_budget_bytes{instance="b"}', values: 100x150}
+      - {series: 'profwatch_stored_bytes{instance="unlimited",kind="events"}', values: 900x150}
+    alert_rule_test:
+      - {eval_time: 1h, alertname: ProfwatchOverBudget, exp_alerts: []}
+      - eval_time: 122m
+        alertname: ProfwatchOverBudget
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a}
+            exp_annotations:
+              summary: "Pins and summaries take more than retention.max_size. See profwatch pin."
+
+  - name: a receiver that stays away, and not one that restarts
+    interval: 1m
+    input_series:
+      - {series: 'profwatch_notification_oldest_age_seconds{receiver="dead"}', values: 0+60x45}
+      - {series: 'profwatch_notification_oldest_age_seconds{receiver="back"}', values: 0+60x10 0x35}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: ProfwatchNotificationsStuck, exp_alerts: []}
+      - eval_time: 40m
+        alertname: ProfwatchNotificationsStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, receiver: dead}
+            exp_annotations:
+              summary: "dead is not taking notifications. See profwatch notifications."
