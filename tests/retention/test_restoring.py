@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from profwatch.client.local import Local
+from profwatch.errors import ProfwatchError
+from profwatch.retention import contents
+from profwatch.settings import load_settings
 from profwatch_handlers.manifest import Manifest, checksum
 from profwatch_handlers.synthetic import Job, write_job
 from support.daemon import Daemon, eventually
@@ -95,8 +99,16 @@ def test_export_and_retry_restore_too(bare, tmp_path):
     bare.run("export", bare.ids[0], "-o", tmp_path)
     [summary] = tmp_path.glob("op_summary*.csv")
     assert len(summary.read_text().splitlines()) > 1
+    bare.run("restore", "job:1")  # or else the retry would build the job anew
+    folder = bare.state.path / bare.value("SELECT folder FROM profiles WHERE id = ?", bare.ids[1])
+    contents.delete(folder, "events")
     bare.run("retry", bare.ids[1])
     assert_whole_at_first_revision(bare, bare.ids[1])
+
+
+def test_the_python_api_restores(bare):
+    rows = Local(load_settings(bare.config)).sql(bare.ids[0], COUNT)
+    assert rows == [{"n": bare.truths[0].event_count}]
 
 
 def test_the_api_restores_however_tight_the_budget(bare):
@@ -138,6 +150,8 @@ def test_without_the_sources_each_way_in_says_so_and_summaries_work(tmp_path):
             assert answer.status >= 400
             said.append(json.loads(answer.body)["error"])
         assert all("were pruned, and cannot be read again" in text for text in said), said
+        with pytest.raises(ProfwatchError, match="were pruned"):
+            Local(load_settings(site.config)).sql(removed, COUNT)
         assert site.json("ops", "job:1", "--by", "shape")
         assert site.json("sql", "--profile", removed, "SELECT 7 AS n") == [{"n": 7}]
         site.run("show", removed)

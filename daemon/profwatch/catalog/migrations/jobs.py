@@ -1,6 +1,6 @@
 """What is known of a job, and the bookkeeping that keeps jobs in step with their profiles."""
 
-_JOB = "job_id INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE"
+_JOB = "job_id INTEGER NOT NULL REFERENCES jobs (id) ON DELETE CASCADE"
 
 
 def _table(name: str, columns: str) -> str:

@@ -22,5 +22,5 @@ CREATE INDEX notifications_waiting ON notifications (receiver, created_at)
 CREATE INDEX notifications_delivered ON notifications (delivered_at) WHERE delivered_at IS NOT NULL;
 
 -- Jobs that have only ever failed, so that their first success is `finished`.
-CREATE TABLE unfinished_jobs (job_id INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE);
+CREATE TABLE unfinished_jobs (job_id INTEGER PRIMARY KEY REFERENCES jobs (id) ON DELETE CASCADE);
 """

@@ -37,7 +37,7 @@ CREATE TABLE profiles (
     result TEXT CHECK (result IN ('done', 'partial', 'unsupported', 'failed')),
     host TEXT,
     rank INTEGER,
-    job_id INTEGER REFERENCES jobs ON DELETE SET NULL,
+    job_id INTEGER REFERENCES jobs (id) ON DELETE SET NULL,
     clock TEXT,
     started_ns INTEGER,
     ended_ns INTEGER,
@@ -93,7 +93,7 @@ CREATE TABLE roots (
 );
 
 CREATE TABLE files (
-    profile_id INTEGER NOT NULL REFERENCES profiles ON DELETE CASCADE,
+    profile_id INTEGER NOT NULL REFERENCES profiles (id) ON DELETE CASCADE,
     path TEXT NOT NULL,
     size INTEGER NOT NULL,
     reader TEXT,
@@ -102,7 +102,7 @@ CREATE TABLE files (
 CREATE INDEX files_profile ON files (profile_id);
 
 CREATE TABLE problems (
-    profile_id INTEGER NOT NULL REFERENCES profiles ON DELETE CASCADE,
+    profile_id INTEGER NOT NULL REFERENCES profiles (id) ON DELETE CASCADE,
     severity TEXT NOT NULL CHECK (severity IN ('info', 'warning', 'error')),
     code TEXT NOT NULL,
     file TEXT,
@@ -112,8 +112,8 @@ CREATE TABLE problems (
 CREATE INDEX problems_profile ON problems (profile_id);
 
 CREATE TABLE artifacts (
-    profile_id INTEGER REFERENCES profiles ON DELETE CASCADE,
-    job_id INTEGER REFERENCES jobs ON DELETE CASCADE,
+    profile_id INTEGER REFERENCES profiles (id) ON DELETE CASCADE,
+    job_id INTEGER REFERENCES jobs (id) ON DELETE CASCADE,
     kind TEXT NOT NULL,
     path TEXT NOT NULL,
     bytes INTEGER NOT NULL

@@ -27,8 +27,8 @@ _BYTES = ", ".join(f"{part}_bytes INTEGER NOT NULL DEFAULT 0" for part in _PARTS
 SQL = f"""
 CREATE TABLE storage (
     id INTEGER PRIMARY KEY,
-    profile_id INTEGER REFERENCES profiles ON DELETE CASCADE,
-    job_id INTEGER REFERENCES jobs ON DELETE CASCADE,
+    profile_id INTEGER REFERENCES profiles (id) ON DELETE CASCADE,
+    job_id INTEGER REFERENCES jobs (id) ON DELETE CASCADE,
     folder TEXT NOT NULL,
     {_BYTES},
     made_ns INTEGER,

@@ -1,6 +1,6 @@
 """What a profile says, in the tables that `Manifest.rows` fills."""
 
-_PROFILE = "profile_id INTEGER NOT NULL REFERENCES profiles ON DELETE CASCADE"
+_PROFILE = "profile_id INTEGER NOT NULL REFERENCES profiles (id) ON DELETE CASCADE"
 _TIMES = "count INTEGER, total_ns INTEGER, min_ns INTEGER, max_ns INTEGER"
 
 SQL = f"""
@@ -45,8 +45,8 @@ CREATE TABLE memory_stats (
 CREATE INDEX memory_stats_profile ON memory_stats (profile_id);
 
 CREATE TABLE findings (
-    profile_id INTEGER REFERENCES profiles ON DELETE CASCADE,
-    job_id INTEGER REFERENCES jobs ON DELETE CASCADE,
+    profile_id INTEGER REFERENCES profiles (id) ON DELETE CASCADE,
+    job_id INTEGER REFERENCES jobs (id) ON DELETE CASCADE,
     rule TEXT NOT NULL, severity TEXT, rank INTEGER, lost_ns INTEGER, share REAL,
     message TEXT, remedy TEXT, evidence TEXT
 );

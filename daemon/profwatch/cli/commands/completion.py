@@ -18,3 +18,5 @@ def command(context: click.Context, shell: str) -> None:
     kind = get_completion_class(shell)
     assert kind
     click.echo(kind(context.find_root().command, {}, "profwatch", "_PROFWATCH_COMPLETE").source())
+    if shell == "bash":  # most arguments may be a path, so offer files where nothing else fits
+        click.echo("compopt -o default profwatch")
