@@ -48,6 +48,7 @@ def server(tmp_path_factory):
         hub.finished(6)
         server.wait_for("profwatch_job_ranks == 4")
         server.wait_for("increase(profwatch_problems_total[1h])")
+        server.wait_for("profwatch_host_last_contact_timestamp_seconds")
         server.root = str(hub.root)
         yield server
 

@@ -27,7 +27,7 @@ def capture(site, number, rank=0, ranks=1):
 
 
 def hook(server, **more):
-    return {"url": server.url, "secret": SECRET, "retry_delay": "50ms", **more}
+    return {"url": server.url, "secret": SECRET, "retry_delay": "50ms", "timeout": "1m", **more}
 
 
 def swept(site):
@@ -90,13 +90,14 @@ def test_a_notification_outlives_refusals_and_a_kill_and_holds_nobody_up(tmp_pat
         receivers = [
             hook(slow, name="slow", timeout="1h"),
             {"url": url, "secret_file": tmp_path / "key", "retry_delay": "50ms"},
-            hook(good),
+            hook(good, name="good"),
         ]
         site = Daemon(tmp_path, {"notify": receivers, "log.level": "debug"})
         with site:
             swept(site)
             capture(site, 1), capture(site, 2)
             good.wait(2), slow.wait(1), flaky.wait(4)
+            eventually(lambda: site.metric("profwatch_notifications_pending", receiver="good") == 0)
             assert site.metric("profwatch_notifications_pending", receiver="slow") == 2
             assert site.metric("profwatch_notification_oldest_age_seconds", receiver="slow") > 0
             metrics = site.get("/metrics").body

@@ -23,7 +23,7 @@ from support.webhooks import Webhook
 
 
 def post(server, **more):
-    webhook.send(Receiver(**{"url": server.url, "secret": "s", **more}), "id", b"{}")
+    webhook.send(Receiver(**{"url": server.url, "secret": "s", "timeout": 60, **more}), "id", b"{}")
 
 
 def run(*words, **more):
@@ -82,10 +82,22 @@ def test_a_command_inherits_neither_capabilities_nor_credentials(tmp_path, monke
 
 
 def test_a_command_that_hangs_is_ended_with_its_children(tmp_path):
-    with pytest.raises(NotDelivered, match="within 2 s"):
-        run("sh", "-c", 'sleep 600 & echo $! > "$0"; wait', tmp_path / "pid", timeout=2)
-    stat = Path("/proc", (tmp_path / "pid").read_text().strip(), "stat")
-    eventually(lambda: not stat.exists() or stat.read_text().split()[2] == "Z")
+    pid = tmp_path / "pid"
+    pid.touch()
+    for seconds in (0.5, 4, 30):  # it must have had the time to start its child
+        with pytest.raises(NotDelivered, match=f"within {seconds} s"):
+            run("sh", "-c", 'sleep 600 & echo $! > "$0"; wait', pid, timeout=seconds)
+        if pid.read_text():
+            break
+    stat = Path("/proc", str(int(pid.read_text())), "stat")
+
+    def has_ended():
+        try:
+            return stat.read_text().split()[2] == "Z"
+        except (FileNotFoundError, ProcessLookupError):
+            return True
+
+    eventually(has_ended)
 
 
 def test_a_missing_program_is_named_as_the_cause(tmp_path):

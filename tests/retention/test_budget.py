@@ -160,7 +160,8 @@ def test_events_do_not_make_room_for_a_timeline_that_is_only_too_new_to_go(site)
     site.write("UPDATE storage SET measured = 0")
     timelines = site.value("SELECT sum(bytes) FROM artifacts WHERE kind = 'timeline'")
     before = stored(site)
-    site.configure({"retention.max_size": sum(before.values()) - timelines})
+    most = sum(before.values()) - timelines
+    site.configure({"retention.max_size": most, "retention.min_age": "12h"})
     site.run("scan", site.root)
     assert before.keys() - stored(site).keys() == {folder / "timeline.json.gz"}
 

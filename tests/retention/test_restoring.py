@@ -118,7 +118,7 @@ def test_the_api_restores_however_tight_the_budget(bare):
         assert answer["rows"] == [[bare.truths[0].event_count]]
         download = bare.get("/api/jobs/1/timeline")
         assert json.loads(gzip.decompress(download.body)) == bare.timelines["job"]
-        eventually(lambda: "job" in timelines(bare))
+        eventually(lambda: bare.value("SELECT 1 FROM artifacts WHERE job_id AND kind = 'timeline'"))
 
 
 def test_without_the_sources_each_way_in_says_so_and_summaries_work(tmp_path):
