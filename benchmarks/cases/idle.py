@@ -23,7 +23,7 @@ _WINDOW = 30
 
 def run(bench: Bench) -> None:
     plain, count = bench.scaled(100_000), bench.scaled(10_000)
-    daemon = Daemon(bench.fresh(), base={})
+    daemon = Daemon(bench.fresh(), {"workers.priority": "normal"}, base={})
     first = capture(daemon.root)
     for unread in ("logs", "PROF_1/host/data", "PROF_1/device_0/data"):
         (first / unread).mkdir(parents=True)

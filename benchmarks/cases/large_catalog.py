@@ -37,7 +37,7 @@ def run(bench: Bench) -> None:
 
 def _filled(bench: Bench, count: int) -> Daemon:
     """Its root is then taken away, so that the profiles stay present without being on disk."""
-    daemon = Daemon(bench.fresh(), base={})
+    daemon = Daemon(bench.fresh(), {"workers.priority": "normal"}, base={})
     capture(daemon.root)
     daemon.run("scan")
     multiply(daemon, ({"path": f"{daemon.root}/run{n}/a_ascend_pt"} for n in range(1, count)))

@@ -38,6 +38,7 @@ def run(bench: Bench) -> None:
         return int(daemon.value(query))
 
     settings = {"settling.whole": "500ms", "settling.grace": "500ms", "log.level": "error"}
+    settings["workers.priority"] = "normal"  # or the feed and the queries would starve them
     with Daemon(bench.fresh(), settings, base={}) as daemon:
         (client := threading.Thread(target=pester)).start()
         began = time.monotonic()

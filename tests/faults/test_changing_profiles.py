@@ -1,16 +1,17 @@
 """Profiles that change under a worker, or between two looks."""
 
+import contextlib
 import os
 import shutil
 import signal
 
 import pytest
 
-from profwatch_handlers.synthetic import Job, write_rank
+from support import faulty
 from support.captures import OUTPUT, capture, drop_last_kernel
 from support.clean_pass import ends_clean
 from support.daemon import Daemon, eventually
-from support.processes import workers
+from support.processes import stopped_worker, workers
 
 EVENTS = {"watching.sweep": "1h"}
 
@@ -34,15 +35,16 @@ def test_a_profile_may_be_renamed_deleted_rewritten_or_analysed_again_during_its
         "replaced": replace,
         "deleted": shutil.rmtree,
     }
-    with Daemon(tmp_path, EVENTS | {"workers.attempts": 1}) as daemon:
+    (pause := tmp_path / "pause").touch()
+    daemon = Daemon(tmp_path, EVENTS | {"workers.attempts": 1}, env=faulty.environment(tmp_path))
+    with daemon.start(program=faulty.PROGRAM):
         for seed, (name, change) in enumerate(changes.items()):
-            job = Job(ranks=1, steps=1, start_ns=Job().start_ns + seed * 10**12)
-            profile = write_rank(job, 0, daemon.root, name=name).path
-            eventually(lambda: list(daemon.state.staging.glob("*/parts/*")), pause=0.002)
-            [worker] = workers(daemon)
-            os.kill(worker, signal.SIGSTOP)
+            pause.write_text("0")
+            profile = capture(tmp_path, name, seed).rename(daemon.root / name)
+            worker = eventually(lambda: stopped_worker(daemon))
             change(profile)
-            os.kill(worker, signal.SIGCONT)
+            with contextlib.suppress(ProcessLookupError):  # its parse has been cancelled
+                os.kill(worker, signal.SIGCONT)
             daemon.until("status = 'done'", count=min(seed + 1, 4))
             eventually(lambda: not workers(daemon))
         ends_clean(daemon)

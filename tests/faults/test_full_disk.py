@@ -28,7 +28,7 @@ def leave_free(daemon, size):
 
 @in_namespace
 def test_whichever_write_fills_the_disk_work_pauses_and_resumes(tmp_path):
-    with on_a_small_disk(tmp_path, {"storage.min_free": 0}) as daemon:
+    with on_a_small_disk(tmp_path, {"storage.min_free": 0, "workers.attempts": 99}) as daemon:
         count, paused = 0, True
         while paused:
             ballast = leave_free(daemon, count * EVERY * BLOCK)

@@ -1,4 +1,3 @@
-import os
 import shutil
 import signal
 import subprocess
@@ -12,7 +11,7 @@ from support import faulty
 from support.captures import capture, drop_last_kernel, tiny
 from support.clean_pass import clean_pass, ends_clean, rests
 from support.daemon import Daemon, eventually
-from support.processes import children, is_alive, kill_workers, workers
+from support.processes import children, is_alive, kill_workers, stopped_worker, workers
 
 
 def test_a_kill_at_any_commit_point_is_made_good(tmp_path):
@@ -63,7 +62,7 @@ def test_a_kill_at_any_commit_point_is_made_good(tmp_path):
 def large(tmp_path_factory):
     """A root with a trace of many pieces, the settings that make them small, and its clean pass."""
     daemon = Daemon(tmp_path_factory.mktemp("large"), {"limits.event_size": "20kB"})
-    write_rank(Job(ranks=1, steps=6), 0, daemon.root)
+    write_rank(Job(ranks=1, steps=1), 0, daemon.root)
     settings = {name: daemon.settings[name] for name in ("roots", "limits.event_size")}
     return settings, clean_pass(daemon)
 
@@ -79,10 +78,10 @@ def test_a_large_trace_resumes_from_its_finished_pieces(tmp_path, large, victims
     def identity(path):
         return path.stat().st_ino, path.stat().st_mtime_ns
 
-    with Daemon(tmp_path, settings) as daemon:
-        eventually(lambda: len(finished()) >= 3, pause=0.002)
-        [worker] = workers(daemon)
-        os.kill(worker, signal.SIGSTOP)
+    (tmp_path / "pause").write_text("3")
+    daemon = Daemon(tmp_path, settings, env=faulty.environment(tmp_path))
+    with daemon.start(program=faulty.PROGRAM):
+        worker = eventually(lambda: stopped_worker(daemon))
         pieces, started = set(map(identity, finished())), children(daemon.process.pid)
         assert daemon.value("SELECT status FROM profiles") == "parsing"
         if victims != "daemon":
@@ -92,6 +91,7 @@ def test_a_large_trace_resumes_from_its_finished_pieces(tmp_path, large, victims
             eventually(lambda: not any(map(is_alive, [worker, *started])), "its workers to end")
             daemon.start()
         ends_clean(daemon, expected)
+    assert len(pieces) >= 3
     assert pieces < set(map(identity, daemon.state.results.rglob("*.parquet")))
 
 

@@ -81,6 +81,8 @@ def test_symlinks_swapped_in_at_any_moment_never_lead_outside(tmp_path):
             for pair in pairs:
                 swap(pair)
             time.sleep((0, 0.002, 0.03, 0.06, 0.3)[turn % 5])
+        for table in daemon.root.rglob("op_statistic.csv"):
+            table.touch()  # one that changed under five parses in a row has been given up
         ends_clean(daemon)
         assert fcntl.fcntl(watched, fcntl.F_GETLEASE) == fcntl.F_WRLCK
     signal.signal(signal.SIGIO, signal.SIG_DFL)

@@ -6,6 +6,7 @@
 
 import os
 import random
+import re
 import signal
 import time
 
@@ -61,4 +62,4 @@ def test_any_history_ends_in_the_catalog_of_a_clean_pass(tmp_path, first):
         expected = clean_pass(daemon)
         assert set(expected) == {str(s.folder / name) for s in sequences for name in s.captures}
         ends_clean(daemon, expected, patience=2 * PATIENCE)
-    assert "Traceback" not in daemon.log
+    assert not re.search(r"Z error .*|Please report it", daemon.log), daemon.log

@@ -4,6 +4,7 @@ Files in the folder `$FAULTS` say which, and may be changed while it runs:
 
 | `kills`   | It dies at the first commit point that is not yet a line of this file, and adds it |
 | `workers` | A parse of a profile called `hangs`, `crashes` or `hoards` does so                |
+| `pause`   | The next parse stops itself once it has finished so many pieces, and empties this |
 | `clock`   | Seconds to add to the wall clock                                                  |
 """
 
@@ -85,6 +86,33 @@ def _spoil_workers(switch):
     Workers.run = spoiling
 
 
+def _pause_workers(switch):
+    from profwatch.workers import Workers
+
+    run = Workers.run
+
+    def pausing(self, task, *rest):
+        if str(task.function).endswith(":parse") and switch.read_text():
+            changes = {"function": "support.faulty:_parse", "arguments": (switch, *task.arguments)}
+            task = dataclasses.replace(task, **changes)
+        return run(self, task, *rest)
+
+    Workers.run = pausing
+
+
+def _parse(switch, *arguments, progress):
+    from profwatch.service.parse_tasks import parse
+
+    def pause(value):
+        wanted = switch.read_text()
+        if wanted and len(list(arguments[3].glob("*/*.json"))) >= int(wanted):
+            switch.write_text("")
+            os.kill(os.getpid(), signal.SIGSTOP)
+        progress(value)
+
+    return parse(*arguments, progress=pause)
+
+
 def _shift_clock(file):
     from apscheduler.schedulers import base
     from apscheduler.triggers import interval
@@ -102,7 +130,8 @@ def _shift_clock(file):
 
 
 if __name__ == "__main__":
-    faults = {"kills": _die_at_commit_points, "workers": _spoil_workers, "clock": _shift_clock}
+    faults = {"kills": _die_at_commit_points, "workers": _spoil_workers}
+    faults |= {"pause": _pause_workers, "clock": _shift_clock}
     for fault, patch in faults.items():
         if (control := Path(os.environ["FAULTS"], fault)).exists():
             patch(control)

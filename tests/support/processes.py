@@ -19,11 +19,19 @@ def workers(daemon):
     return [pid for server in children(daemon.process.pid) for pid in children(server)]
 
 
-def is_alive(pid):
+def _state(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
     except OSError:
-        return False
+        return "X"
+
+
+def is_alive(pid):
+    return _state(pid) not in "ZX"
+
+
+def stopped_worker(daemon):
+    return next((pid for pid in workers(daemon) if _state(pid) == "T"), None)
 
 
 def kill_workers(daemon, *, fork_server=False):

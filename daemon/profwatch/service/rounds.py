@@ -179,7 +179,7 @@ class Rounds:
                 return self._failure(row, staged, KEEPS_CHANGING(message))
         else:
             problem, may_pass = diagnose(error)
-            trace = {"trace": error.trace} if isinstance(error, TaskFailed) else {}
+            trace = {"trace": error.trace} if isinstance(error, TaskFailed) and not is_full else {}
             log.warning(
                 "%s: %s", row["path"], problem.message, extra={"profile": row["id"], **trace}
             )
