@@ -1,8 +1,8 @@
 """The format of a bundle: a result folder's files, and a sealed manifest that is written last.
 
     <origin>.host.json
-    <origin>/files/<uid>-<revision>/...
-    <origin>/manifests/<uid>-<revision>-<edition>-<tag>[-events].manifest.json
+    <origin>/files/<uid>/<revision>-<content>/...
+    <origin>/manifests/<uid>-<revision>-<edition>-<content>-<tag>[-events].manifest.json
 
 A manifest's name says all that decides whether it is new, so one listing is enough to tell.
 """
@@ -27,7 +27,8 @@ ORIGIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 TIMELINE_INDEX = "timeline-index.json"
 
 _NAME = re.compile(
-    r"([0-9a-f]{32})-([1-9][0-9]{0,8})-([1-9][0-9]{0,8})-([0-9a-f]{12})(-events)?\.manifest\.json"
+    r"([0-9a-f]{32})-([1-9][0-9]{0,8})-([1-9][0-9]{0,8})-([0-9a-f]{8})-([0-9a-f]{8})"
+    r"(-events)?\.manifest\.json"
 )
 _EVENT_TABLES = ("events", "added_events", "timeline_spans")
 
@@ -42,18 +43,20 @@ class Name(NamedTuple):
     revision: int
     #: Counts manifests of one revision: the profile has moved or gone, or events were added.
     edition: int
+    #: Stands for the files. Those that are made again after pruning may differ within a revision.
+    content: str
     #: Stands for the catalog's row that the manifest was made from.
     tag: str
     events: bool
 
     @property
     def key(self) -> str:
-        name = f"{self.uid}-{self.revision}-{self.edition}-{self.tag}{'-events' * self.events}"
-        return f"{manifests_of(self.origin)}/{name}.manifest.json"
+        name = f"{self.uid}-{self.revision}-{self.edition}-{self.content}-{self.tag}"
+        return f"{manifests_of(self.origin)}/{name}{'-events' * self.events}.manifest.json"
 
     @property
     def folder(self) -> str:
-        return f"{self.origin}/files/{self.uid}-{self.revision}"
+        return f"{self.origin}/files/{self.uid}/{self.revision}-{self.content}"
 
 
 class Contents(msgspec.Struct):
@@ -71,7 +74,7 @@ def manifests_of(origin: str) -> str:
 def names_by_uid(origin: str, listed: Iterable[str]) -> dict[str, list[Name]]:
     """Each profile's manifests, the newest last. Other files are no bundles."""
     names = [
-        Name(origin, match[1], int(match[2]), int(match[3]), match[4], bool(match[5]))
+        Name(origin, match[1], int(match[2]), int(match[3]), match[4], match[5], bool(match[6]))
         for match in map(_NAME.fullmatch, listed)
         if match
     ]

@@ -127,8 +127,6 @@ def check_rows(manifest: Manifest, schema: Schema) -> None:
 
 def check_index(manifest: Manifest, folder: Path) -> None:
     """The timeline's index names files too."""
-    if TIMELINE_INDEX not in manifest.checksums:
-        return
     try:
         if (folder / TIMELINE_INDEX).stat().st_size > LARGEST_MANIFEST:
             raise ValueError("it is too large")

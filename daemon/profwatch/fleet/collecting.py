@@ -158,20 +158,23 @@ class Collector:
         manifest.catalog["bundle"]["files"] = bundle.sizes
         optional = bundles.event_files(manifest)
         events = optional.intersection(bundle.sizes) if self._events else set()
-        if held and held["revision"] == name.revision:
+        paths = bundles.used_files(manifest) - optional | events
+        is_edition = held and held["revision"] == name.revision
+        if held and is_edition:
             if held["digest"] not in (None, manifest.digest):
                 raise Refused(f"it differs from revision {name.revision} of profile {held['id']}")
-            folder = service.state.path / held["folder"]
-            self._download(name, bundle, {p for p in events if not (folder / p).exists()}, folder)
-            self._write(lambda: intake.amend(service, name, manifest, bool(events)))
-            return True
+            paths -= intake.files_held(service.state.path / held["folder"], manifest)
         staged = service.state.staging / uuid.uuid4().hex
         staged.mkdir()
         try:
-            self._download(name, bundle, bundles.used_files(manifest) - optional | events, staged)
-            check_index(manifest, staged)
+            self._download(name, bundle, paths, staged)
+            if bundles.TIMELINE_INDEX in paths:
+                check_index(manifest, staged)
             seconds = time.monotonic() - began
-            self._write(lambda: intake.take(service, name, staged, manifest, seconds))
+            if is_edition:
+                self._write(lambda: intake.amend(service, name, staged, manifest, paths))
+            else:
+                self._write(lambda: intake.take(service, name, staged, manifest, seconds))
         finally:
             remove(staged)
         return True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sqlite3
 import time
@@ -15,8 +14,9 @@ from ..catalog import Catalog, Row, timestamp
 from ..catalog.commit import update_manifest
 from ..jobs.results import NO_JOB_TIMELINE, try_again
 from ..retention import ledger
-from ..state import sync
+from ..state import sync, sync_tree
 from .bundles import Name, Refused
+from .transfers import make_folders
 
 if TYPE_CHECKING:
     from ..service.core import Service
@@ -45,7 +45,17 @@ def take(service: Service, name: Name, staged: Path, manifest: Manifest, seconds
         service.metrics.count(committed, seconds, read)
 
 
-def amend(service: Service, name: Name, manifest: Manifest, got_events: bool) -> None:
+def files_held(folder: Path, manifest: Manifest) -> set[str]:
+    """Those of a manifest's files that a result folder has already."""
+    try:
+        had = Manifest.load(folder).checksums
+    except (FileNotFoundError, BadManifest):
+        return set()
+    same = (path for path, digest in manifest.checksums.items() if had.get(path) == digest)
+    return {path for path in same if (folder / path).exists()}
+
+
+def amend(service: Service, name: Name, staged: Path, manifest: Manifest, new: set[str]) -> None:
     """The same revision: the profile has moved, gone or come back, or its events were added."""
     catalog = service.catalog
     before = held(catalog, name)
@@ -57,17 +67,15 @@ def amend(service: Service, name: Name, manifest: Manifest, got_events: bool) ->
         "SELECT * FROM profiles WHERE raw_path = ? AND origin = ? AND present AND id <> ?",
         [values["raw_path"], name.origin, before["id"]],
     )
-    folder = catalog.state.path / before["folder"]
-    with contextlib.suppress(FileNotFoundError, BadManifest):
-        stored = Manifest.load(folder)
-        stored.catalog["bundle"] = manifest.catalog["bundle"]
-        stored.save(folder)
-        sync(folder / MANIFEST)
+    try:
+        _replace_files(catalog.state.path / before["folder"], staged, manifest, new)
+    except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+        raise Refused(f"its files do not fit those of profile {before['id']}") from error
     with catalog.transaction():
         if rival and values["present"]:  # the rival's own change is on its way
             _change(service, rival, {"present": 0})
         _change(service, before, values)
-        if got_events:
+        if new:
             _add_timelines(catalog, before, manifest)
             ledger.changed(catalog, before["id"], used=True)
 
@@ -77,6 +85,22 @@ def note(catalog: Catalog, source: str, name: Name, events: bool, refusal: str |
         "INSERT OR REPLACE INTO bundles VALUES (?, ?, ?, ?, ?, ?, ?)",
         [name.origin, name.uid, source, name.key, events, refusal, timestamp()],
     )
+
+
+def _replace_files(folder: Path, staged: Path, manifest: Manifest, new: set[str]) -> None:
+    """The manifest goes last. After a crash, the bundle is not on record and is taken again."""
+    kept = files_held(folder, manifest) | {MANIFEST, *(each.path for each in manifest.artifacts)}
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in list(folder.rglob("[!.]*")):
+        if file.is_file() and str(file.relative_to(folder)) not in kept:
+            file.unlink()
+    for path in new:
+        (staged / path).replace(make_folders(folder, path))
+    if new:
+        sync_tree(folder)
+    manifest.save(staged)
+    sync(staged / MANIFEST)
+    (staged / MANIFEST).replace(folder / MANIFEST)
 
 
 def _change(service: Service, before: Row, values: Row) -> None:

@@ -6,12 +6,13 @@ import hashlib
 import io
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from profwatch_handlers.manifest import BadManifest, Manifest
 
-from ..catalog import Row, path_of
+from ..catalog import Row, open_catalog, path_of
 from ..errors import UsageError
 from ..settings import Settings
 from ..settings.fleet import Location
@@ -58,6 +59,10 @@ class Publisher:
         try:
             size = self._send(profile)
         except (Refused, BadManifest, OSError) as error:
+            with open_catalog(self._state) as catalog:
+                now = catalog.profile(profile["id"])
+            if now and now["folder"] != profile["folder"]:  # a new revision has just replaced it
+                return self._outcome(now)
             cause = str(error).rstrip(".")
             problem = f"{cause}. `profwatch retry {profile['id']}` makes the result again."
             return row | {"status": "failed", "bytes": 0, "problem": problem}
@@ -69,27 +74,35 @@ class Publisher:
         if last and last.revision > profile["revision"]:  # another pass has overtaken this one
             return 0
         same = last if last and last.revision == profile["revision"] else None
-        name = Name(self._origin, profile["uid"], profile["revision"], 1, _tag(profile), False)
-        size = 0
-        if same and same.tag == name.tag and same.events >= self._events and not self._repair:
-            name = same
-        else:
-            name, size = self._bundle(profile, name, same)
-        for old in earlier:
-            if old != name:
-                self._store.delete(old.key)
-        for folder in {old.folder for old in earlier} - {name.folder}:
-            self._store.delete_folder(folder)
+        is_there = same and same.tag == _tag(profile) and same.events >= self._events
+        name, size = same, 0
+        if name is None or not is_there or self._repair:
+            name, size = self._bundle(profile, same)
+        outdated = [old for old in earlier if old != name]
+        for old in outdated:
+            self._store.delete(old.key)
+        if size or outdated:
+            self._delete_other_files(name)
         return size
 
-    def _bundle(self, profile: Row, name: Name, same: Name | None) -> tuple[Name, int]:
+    def _delete_other_files(self, name: Name) -> None:
+        """Those of earlier bundles, and of any that was overtaken before it was whole."""
+        home, _, own = name.folder.rpartition("/")
+        for folder in self._store.list(home).folders:
+            revision = re.match(r"([0-9]{1,9})-", folder)
+            if folder != own and revision and int(revision[1]) <= name.revision:
+                self._store.delete_folder(f"{home}/{folder}")
+
+    def _bundle(self, profile: Row, same: Name | None) -> tuple[Name, int]:
         folder = self._state.path / profile["folder"]
         manifest = Manifest.load(folder)
         manifest.path = str(path_of(profile))
         manifest.catalog |= {"root": profile["root"], "present": profile["present"]}
-        manifest.catalog["labels"] = json.loads(profile["labels"])
+        manifest.catalog |= {"origin": self._origin, "labels": json.loads(profile["labels"])}
         optional = bundles.event_files(manifest)
         events = self._events or bool(same and same.events)
+        tags = _digest(manifest.checksums), _tag(profile)
+        name = Name(self._origin, profile["uid"], profile["revision"], 1, *tags, events)
         there = self._store.sizes(name.folder)
         sizes, sent = {}, 0
         for path in sorted(bundles.used_files(manifest) - (set() if events else optional)):
@@ -99,7 +112,6 @@ class Publisher:
             elif path not in optional or (folder / path).exists():  # else it has been pruned
                 sizes[path] = self._upload(folder / path, key, expected)
                 sent += sizes[path]
-        name = name._replace(events=events)
         sealed = bundles.seal(manifest, sizes)
         if len(sealed) > bundles.LARGEST_MANIFEST:
             raise Refused(f"Its manifest is over {bundles.LARGEST_MANIFEST:,} bytes")
@@ -113,7 +125,7 @@ class Publisher:
     def _upload(self, path: Path, key: str, expected: str | None) -> int:
         with path.open("rb") as stream:
             if hashlib.file_digest(stream, "sha256").hexdigest() != expected:
-                raise Refused(f"{path} does not match its checksum: delete its result folder")
+                raise Refused(f"{path} does not match its checksum")
             size = stream.tell()
             stream.seek(0)
             self._store.write(key, stream)
@@ -137,5 +149,8 @@ class Publisher:
 
 
 def _tag(profile: Row) -> str:
-    said = [profile[name] for name in ("path", "root", "labels", "present")]
-    return hashlib.sha256(json.dumps(said).encode()).hexdigest()[:12]
+    return _digest([profile[name] for name in ("path", "root", "labels", "present")])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]

@@ -13,9 +13,14 @@ from ..progress import rounds_bar
 
 @click.command()
 @click.argument("roots", nargs=-1, metavar="ROOT...")
+@click.option(
+    "--ray",
+    metavar="ADDRESS",
+    help="Parse on a running Ray cluster, whose nodes see the same paths: HOST:PORT or `auto`.",
+)
 @with_context
 @with_format
-def command(context: Context, roots: tuple[str, ...], format: str) -> None:
+def command(context: Context, roots: tuple[str, ...], ray: str | None, format: str) -> None:
     """Parse the profiles under directories now, as they lie.
 
     Only what is new or has changed is read. A running daemon does the work itself. Without a ROOT,
@@ -32,7 +37,12 @@ def command(context: Context, roots: tuple[str, ...], format: str) -> None:
         except (FileNotFoundError, NotADirectoryError):
             raise UsageError(f"Cannot scan {path}: it does not exist.") from None
     with rounds_bar() as progress:
-        answer = perform(context.settings, "scan", {"paths": paths}, progress)
+        if ray is None:
+            answer = perform(context.settings, "scan", {"paths": paths}, progress)
+        else:
+            from ...fleet.backfill import scan_on_ray
+
+            answer = scan_on_ray(context.settings, ray, paths, progress)
     for path, reason in answer["skipped"].items():
         click.echo(printable(f"Skipped {path}: {reason}."), err=True)
     empty = "No profile was found. Name a *_ascend_pt, *_ascend_ms or PROF_*, or a folder above it."

@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from ...catalog import STATUSES, Catalog, Row
+from ...fleet.hosts import list_hosts
+from ...fleet.outbox import waiting
 from ...text import printable
 from ..options import Context, with_context, with_format
 from ..output import human_size, print_rows
@@ -17,7 +19,7 @@ _MOST_LISTED = 10
 @with_context
 @with_format
 def command(context: Context, format: str) -> None:
-    """Show the daemon, its roots, and what it is waiting for."""
+    """Show the daemon, its roots, what it is waiting for, and on a hub each host's last contact."""
     with context.catalog() as catalog:
         status = _status(catalog)
     if format != "table":
@@ -40,10 +42,12 @@ def command(context: Context, format: str) -> None:
             f"          skipped {each['path']}: {each['reason']}"
             for each in root["skipped"][:_MOST_LISTED]
         ]
+    if status["unpublished"]:
+        lines.append(f"Publish   {status['unpublished']:,} results are yet to be sent")
     click.echo("\n".join(map(printable, lines)))
-    if status["pending"]:
+    for rows in filter(None, (status["hosts"], status["pending"])):
         click.echo()
-        print_rows(status["pending"])
+        print_rows(rows)
 
 
 def _status(catalog: Catalog) -> Row:
@@ -64,4 +68,6 @@ def _status(catalog: Catalog) -> Row:
         **{status: counts.get(status, 0) for status in STATUSES},
         "roots": [root | {"skipped": json.loads(root["skipped"])} for root in roots],
         "pending": pending,
+        "unpublished": waiting(catalog),
+        "hosts": list_hosts(catalog),
     }
