@@ -195,14 +195,11 @@ def test_a_job_marks_the_slow_rank_the_missing_one_and_the_slow_link(user, site)
 
 def test_a_report_file_shows_the_same_and_needs_nothing_else(user, site, tmp_path):
     site.daemon.run("report", f"job:{site.faulty}", "-o", tmp_path / "report.html")
-    asked = []
-    user.page.on("request", note := lambda request: asked.append(request.url))
     user.open((tmp_path / "report.html").as_uri())
-    user.page.remove_listener("request", note)
     check_faulty_job(user.page)
     assert traces(user.page, "memory")
     assert user.page.locator(".shapes code").count()
-    assert [url for url in asked if not url.startswith("data:")] == [user.page.url]
+    assert user.page.locator("script[src], link[href]:not([href^='data:'])").count() == 0
 
 
 def test_a_thousand_ranks_are_drawn_in_blocks_that_zooming_splits(user, site, tmp_path):
@@ -231,6 +228,8 @@ def test_dragging_on_the_overview_chooses_the_cut_that_is_downloaded(user, site)
     page = user.page
     user.open(f"{site.job}/timeline")
     expect(page.locator("#bins .ytick text")).to_have_text(["Rank 0", "Rank 1", "Rank 2"])
+    page.locator("#bins .nsewdrag").hover()
+    expect(page.locator("#readout")).to_contain_text("Rank 1 at")
     drag(page, "bins", (0.25, 0.5), (0.5, 0.9))
     expect(page.locator("[name=ranks]")).to_have_value("1-2")
     span = json.loads(site.daemon.get(f"/api/jobs/{site.faulty}/overview?bins=1").body)

@@ -6,6 +6,7 @@ from ..catalog import Catalog, Row, Target, stored_results
 from ..errors import ProfwatchError
 
 _MOST_STEPS, _MOST_CELLS, _MOST_SHAPES = 1000, 50_000, 10
+_LARGEST_MESH = 8
 #: Memory over time is read rank by rank, so a larger job leaves it to its profiles.
 MOST_MEMORY_RANKS = 16
 
@@ -25,12 +26,13 @@ _STEPS = """
         WHERE profile_id IN ({members}) GROUP BY step))
     ORDER BY step LIMIT :most"""
 _COUNTS = "SELECT rank, count(*) AS steps FROM job_steps WHERE job_id = :id GROUP BY rank"
-# A rank's `notify` rows see every peer, so they are used wherever it has any.
+# `notify` rows also see peers that were not profiled, but in a ring only the neighbour who passes
+# a delay on. So a rank's rows of the preferred method are used, and failing those the others.
 _WAITS = f"""
     SELECT rank, waited_for, sum(wait_ns) / coalesce(steps, 1) AS wait_ns
     FROM job_waits LEFT JOIN ({_COUNTS}) USING (rank)
-    WHERE job_id = :id AND (method = 'notify') =
-          (rank IN (SELECT rank FROM job_waits WHERE job_id = :id AND method = 'notify'))
+    WHERE job_id = :id AND (method = :method) =
+          (rank IN (SELECT rank FROM job_waits WHERE job_id = :id AND method = :method))
     GROUP BY rank, waited_for ORDER BY 3 DESC LIMIT :most"""
 _LINKS = """
     SELECT src_rank, dst_rank, transport, sum(bytes) AS bytes,
@@ -45,6 +47,7 @@ _CAUSED = f"""
 def catalog_charts(catalog: Catalog, target: Target) -> Row:
     """Times are for one step. SQLite does the adding up, so the daemon may call this."""
     asked = {"id": (target.job or target.profiles[0])["id"], "most": _MOST_CELLS}
+    asked["method"] = "notify" if len(target.profiles) <= _LARGEST_MESH else "elapsed"
     members = "SELECT id FROM profiles WHERE job_id = :id" if target.job else ":id"
     steps = catalog.rows(_STEPS.format(members=members), asked | {"most": _MOST_STEPS})
     queries = {"waits": _WAITS, "links": _LINKS, "caused": _CAUSED} if target.job else {}

@@ -59,12 +59,26 @@ const charts = (() => {
     const [unit, scale] = timeUnit(largest(totals));
     const top = largest(totals) / scale || 1;
     const many = at.length + missing.length > 96;
-    const traces = parts.map((part) => ({
+    const places = [...at, ...missing].sort((a, b) => a - b);
+    const index = new Map(at.map((place, i) => [place, i]));
+    const bars = (ns, color) => ({
       type: "bar",
-      name: part.name,
       x: at,
-      y: scaled(part.ns, scale),
-      marker: { color: colour(part.colour), line: { width: 0 } },
+      y: scaled(ns, scale),
+      marker: { color, line: { width: 0 } },
+    });
+    // Bars of one pixel paint over each other, which would hide a single slow rank.
+    const area = (ns, color) => ({
+      mode: "lines",
+      stackgroup: "parts",
+      x: places,
+      y: places.map((place) => (ns[index.get(place)] ?? 0) / scale),
+      line: { shape: "hvh", width: 0, color },
+      fillcolor: color,
+    });
+    const traces = parts.map((part) => ({
+      ...(many ? area : bars)(part.ns, colour(part.colour)),
+      name: part.name,
       hovertemplate: `%{y:.2f} ${unit}`,
     }));
     const marks = [["Slow", slow, "triangle-down", "bad"], ["Missing", missing, "x", "muted"]];
@@ -74,11 +88,10 @@ const charts = (() => {
       traces.push({ mode: "markers", name, x, y, marker, hovertemplate: `${name}<extra></extra>` });
     }
     const title = axis === "rank" ? "Rank" : "Step";
-    const places = [...at, ...missing].sort((a, b) => a - b);
     const few = places.at(-1) - places[0] < 24;
     await plot(figure, traces, {
       barmode: "stack",
-      bargap: many ? 0 : at.length < 6 ? 0.6 : 0.25,
+      bargap: at.length < 6 ? 0.6 : 0.25,
       height: axis === "rank" ? 280 : 220,
       hovermode: "x unified",
       showlegend: axis === "rank",
@@ -93,7 +106,7 @@ const charts = (() => {
       yaxis: { ticksuffix: ` ${unit}`, fixedrange: true, rangemode: "tozero" },
     });
     figure.on("plotly_click", ({ points }) => {
-      const link = links?.[at.indexOf(points[0].x)];
+      const link = links?.[index.get(points[0].x)];
       if (link) location.href = link;
     });
   }

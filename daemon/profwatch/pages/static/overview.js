@@ -87,18 +87,24 @@
       dx: width,
       y0: 0.5 / depth - 0.5,
       dy: 1 / depth,
-      hoverinfo: "none",
+      hoverinfo: "skip",
     };
     // Plotly offers a selection only where some trace has points.
     const anchor = { mode: "markers", x: [start], y: [0], opacity: 0, hoverinfo: "skip" };
     await charts.plot(figure, [picture, anchor], {
-      height: Math.min(1100, rows.length * depth + 44),
+      height: Math.min(4096, rows.length * depth) + 44,
       margin: { l: 76, r: 26, t: 32, b: 12 },
       dragmode: "select",
       selectdirection: "any",
       newselection: { line: { color: charts.colour("text"), width: 2, dash: "solid" } },
       showlegend: false,
-      xaxis: { range: [start, end], side: "top", ticksuffix: ` ${unit}`, fixedrange: true },
+      xaxis: {
+        range: [start, end],
+        side: "top",
+        ticksuffix: ` ${unit}`,
+        ticklabelstandoff: 8,
+        fixedrange: true,
+      },
       yaxis: {
         range: [rows.length - 0.5, -0.5],
         tickvals: ticks,
@@ -113,14 +119,18 @@
     const rowAt = (y) => clamp(Math.round(y), 0, rows.length - 1);
     const digits = clamp(Math.ceil(-Math.log10(width)) + 1, 0, Math.log10(scale));
     const time = (x) => `${clamp(x, start, end).toFixed(digits)}${unit.replace("µ", "u")}`;
-    figure.on("plotly_hover", ({ points: [{ x, y }] }) => {
+    const area = figure.querySelector(".nsewdrag");
+    figure.onpointerleave = () => (readout.textContent = "");
+    figure.onpointermove = ({ clientX, clientY }) => {
+      const box = area.getBoundingClientRect();
+      const x = start + ((clientX - box.left) / box.width) * (end - start);
+      const y = ((clientY - box.top) / box.height) * rows.length - 0.5;
       const [row, bin] = [rows[rowAt(y)], clamp(Math.floor((x - start) / width), 0, bins - 1)];
       const shares = LAYERS.filter((layer) => row[layer][bin] !== null).map(
         (layer) => `${layer} ${Math.round(100 * row[layer][bin])}%`,
       );
       readout.textContent = `${name(row)} at ${time(x)}: ${shares.join(", ") || "not captured"}`;
-    });
-    figure.on("plotly_unhover", () => (readout.textContent = ""));
+    };
     figure.on("plotly_selected", (selection) => {
       if (!selection?.range) return;
       const [x, y] = [selection.range.x, selection.range.y].map((r) => [...r].sort((a, b) => a - b));
