@@ -25,6 +25,8 @@ _EXAMPLES = {
     "roots.path": "/data/profiles",
     "roots.max_age": "30d",
     "http.metrics_listen": "192.0.2.10:9786",
+    "publish.destination": "s3://profiles/fleet",
+    "collect.source": "s3://profiles/fleet",
 }
 
 

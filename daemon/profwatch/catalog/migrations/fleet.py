@@ -5,7 +5,7 @@ SQL = """
 -- that is being sent.
 CREATE TABLE outbox (
     serial INTEGER PRIMARY KEY AUTOINCREMENT,
-    profile_id INTEGER NOT NULL UNIQUE REFERENCES profiles ON DELETE CASCADE
+    profile_id INTEGER NOT NULL UNIQUE REFERENCES profiles (id) ON DELETE CASCADE
 );
 CREATE TABLE outbox_destination (origin TEXT NOT NULL, destination TEXT, events INTEGER);
 CREATE TRIGGER publish_changed AFTER UPDATE OF revision, path, root, labels, present ON profiles
