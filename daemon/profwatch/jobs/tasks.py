@@ -59,6 +59,8 @@ def draw(
     sources: Sequence[Source], ranks: list[Row], staged: Path, options: Options
 ) -> list[Problem]:
     """Write the merged timeline into `staged`, or say why there is none. `ranks`: `job_ranks`."""
+    if not options.timeline_size:
+        return []
     members = [_load(source) for source in sources]
     if absent := [s.rank for s, m in zip(sources, members, strict=True) if not _has_events(m)]:
         listed = ", ".join(map(str, absent[:16])) + (", ..." if absent[16:] else "")

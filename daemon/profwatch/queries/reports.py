@@ -48,9 +48,8 @@ def material(catalog: Catalog, target: Target, *, temporary: bool = False) -> Ma
             found = _of_profile(catalog, usable[0], members)
         else:
             found = _of_job(catalog, target.job, usable, members)
-    if temporary:  # its ids will be gone, and it was to have no timeline
+    if temporary:  # its ids will be gone
         found.subject["id"] = None
-        found.problems = [row for row in found.problems if row["code"] != "no_job_timeline"]
     elif target.job is None and (job_id := usable[0]["job_id"]) is not None:
         found.subject["job_id"] = job_id
 
