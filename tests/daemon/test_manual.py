@@ -1,8 +1,9 @@
 import re
 
+from profwatch.catalog import timestamp
 from profwatch.catalog.writing import open_for_writing
 from profwatch.service.core import Service
-from profwatch.settings import Settings, render_settings
+from profwatch.settings import load_settings, render_settings
 from profwatch.settings.rendering import render_table
 from profwatch.state import State
 from support.needs import REPOSITORY
@@ -30,7 +31,13 @@ def test_every_table_and_column_is_in_the_manual(tmp_path):
 
 
 def test_the_manual_lists_exactly_the_metrics_that_are_served(tmp_path):
-    with State(tmp_path).lock("test"), Service(Settings(state=tmp_path), daemon=True) as service:
+    # Some are served only by a host that publishes, and some only by a hub that knows a host.
+    file = tmp_path / "settings.toml"
+    keys = ("state", "publish.destination", "collect.source")
+    file.write_text("".join(f'{key} = "{tmp_path / key}"\n' for key in keys))
+    settings = load_settings(file)
+    with State(settings.state_dir).lock("test"), Service(settings, daemon=True) as service:
+        service.catalog.insert("hosts", {"origin": "a", "contact_at": timestamp(), "interval_s": 1})
         families = list(service.metrics.registry.collect())
     served = {f.name + "_total" * (f.type == "counter") for f in families}
     listed = set(re.findall(r"(?m)^\| `(profwatch_\w+)`", page("docs/metrics.md")))
