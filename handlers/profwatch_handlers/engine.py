@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -43,6 +44,20 @@ def connect(scratch: Path, options: Options | None = None) -> Database:
     db.execute(f"SET memory_limit = '{(options or Options()).engine_memory:d}B'")
     db.execute(f"SET temp_directory = {literal(scratch / 'spill')}")
     return db
+
+
+@contextmanager
+def without_limit(db: Database, options: Options) -> Iterator[None]:
+    """For a series of queries whose input bounds their memory. `options` gives the limit after it.
+
+    Near its limit DuckDB hands all free pages back to the system again and again, and fetching
+    them anew takes a fifth of such a query's time.
+    """
+    db.execute("SET memory_limit = '1TB'")
+    try:
+        yield
+    finally:
+        db.execute(f"SET memory_limit = '{options.engine_memory:d}B'")
 
 
 def literal(text: str | Path) -> str:

@@ -100,9 +100,15 @@ def explain_idleness(profile: ProfileFacts) -> Idleness:
             lengths = ns[(ns >= least) & (ns < limit)]
             size["count"] += len(lengths)
             size["total_ns"] += int(lengths.sum())
+    each = {name: min(total // step.steps, step.idle_ns) for name, total in totals.items()}
     return Idleness(
-        bool(cann) and profile.has(EVENTS),
-        *(min(totals[name] // step.steps, step.idle_ns) for name in (*CAUSES, "sync", "paused")),
+        traced=bool(cann) and profile.has(EVENTS),
+        gc_ns=each["gc"],
+        loader_ns=each["loader"],
+        compile_ns=each["compile"],
+        cann_ns=each["cann"],
+        after_sync_ns=each["sync"],
+        paused_ns=each["paused"],
         longest_ns=longest or None,
         gaps=[size for size in sizes if size["count"]],
     )

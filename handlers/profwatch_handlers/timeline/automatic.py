@@ -11,6 +11,7 @@ from typing import Any
 
 from ..engine import Database, connect
 from ..manifest import Artifact
+from ..options import Options
 from ..problems import Problem
 from ..store import Stored
 from ..workspace import Workspace
@@ -19,11 +20,9 @@ from .index import build_index
 from .members import Member
 from .remarks import NO_TIMELINE, about_events
 from .stored import SPANS
-from .writing import ENGINE_MEMORY, Timeline
+from .writing import ENGINE_MEMORY, FEW_EVENTS, Timeline
 
 TIMELINE = "timeline.json.gz"
-
-_FEW_EVENTS = 300_000
 
 
 def write_automatic_timeline(
@@ -31,21 +30,21 @@ def write_automatic_timeline(
 ) -> None:
     """With `await_summaries` they are still being made, and until it returns `work` is theirs."""
     with ExitStack() as stack:
-        db = work.db
-        if await_summaries or work.manifest.event_count > _FEW_EVENTS:
-            options = replace(
-                work.options, engine_memory=min(work.options.engine_memory, ENGINE_MEMORY)
-            )
+        db, options = work.db, work.options
+        if await_summaries or work.manifest.event_count > FEW_EVENTS:
+            options = replace(options, engine_memory=min(options.engine_memory, ENGINE_MEMORY))
             scratch = Path(tempfile.mkdtemp(dir=work.out.scratch))
             db = stack.enter_context(closing(connect(scratch, options)))
         wait = await_summaries or (lambda: None)
-        problems = _write(db, work, wait)
+        problems = _write(db, options, work, wait)
     wait()
     for problem in problems:
         work.report(problem)
 
 
-def _write(db: Database, work: Workspace, await_summaries: Callable[[], None]) -> list[Problem]:
+def _write(
+    db: Database, options: Options, work: Workspace, await_summaries: Callable[[], None]
+) -> list[Problem]:
     def store_spans(rows: Iterable[Mapping[str, Any]]) -> list[str]:
         await_summaries()
         work.add(SPANS, rows)
@@ -57,7 +56,7 @@ def _write(db: Database, work: Workspace, await_summaries: Callable[[], None]) -
         return about_events(index.tally)
     members = [Member(Stored(work.folder, work.manifest))]
     cut = Cut(max_size=work.options.timeline_size)
-    timeline = Timeline(db, work.out.scratch, members, cut, work.options)
+    timeline = Timeline(db, work.out.scratch, members, cut, options)
     try:
         written = timeline.write(work.folder / TIMELINE, lambda done, total: None)
     except TimelineError as error:

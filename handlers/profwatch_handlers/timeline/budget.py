@@ -21,6 +21,9 @@ DROP_ORDER = ("stacks", "python", "counters", "flows", "cann", "overlap", "args"
 
 _BINS = 4096
 _BATCH_ROWS = 500_000
+#: Of more events than this, a sample of about so many is measured.
+_SAMPLE = 500_000
+_SPARSEST = 16
 _NOT_SLICES = {"stacks", "args", "counters", "flows", "steps"}
 #: Bytes of a line besides its name, category and arguments, and of a track's metadata.
 _LINE_BYTES = 78
@@ -43,9 +46,9 @@ class Census:
         self._bytes: defaultdict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(_BINS))
 
     def count(self, db: Database, selection: Selection, cores: int) -> None:
-        batches = map_ahead(
-            partial(self._measure, db, selection), selection.batches(_BATCH_ROWS), helpers(cores)
-        )
+        one_in = max(sum(piece.rows for piece in selection.pieces) // _SAMPLE, 1)
+        measure = partial(self._measure, db, selection, min(one_in, _SPARSEST))
+        batches = map_ahead(measure, selection.batches(_BATCH_ROWS), helpers(cores))
         first = _BINS
         for layer, at, lines, args, whole, having in chain.from_iterable(batches):
             first = min(first, at)
@@ -58,18 +61,22 @@ class Census:
             if first < _BINS and selection.shows(layer):
                 self._bytes[layer, "lines"][first] += _TRACK_BYTES
 
-    def _measure(self, db: Database, selection: Selection, batch: Batch) -> list[tuple[Any, ...]]:
+    def _measure(
+        self, db: Database, selection: Selection, one_in: int, batch: Batch
+    ) -> list[tuple[Any, ...]]:
         stripped = f"coalesce(strlen({WITHOUT_STACK}), 0)"
         query = f"""
             SELECT {LAYER}, least(greatest(ts - {self._start}, 0) // {self._width}, {_BINS - 1}),
                    sum({_LINE_BYTES} + coalesce(strlen(name), 0) + coalesce(strlen(cat) + 9, 0)),
                    sum({stripped}), sum(coalesce(strlen(args), 0)), count(args)
-            FROM ({selection.events(batch)}) WHERE ph IN {SLICES} OR ph IN {FLOWS} OR ph = 'C'
+            FROM ({selection.events(batch)})
+            WHERE hash(row) % {one_in} = 0 AND (ph IN {SLICES} OR ph IN {FLOWS} OR ph = 'C')
             GROUP BY 1, 2
         """
         with db.cursor() as cursor:
             selection.lend_tracks(cursor)
-            return cursor.execute(query).fetchall()
+            found = cursor.execute(query).fetchall()
+        return [(layer, at, *(one_in * n for n in sums)) for layer, at, *sums in found]
 
     def plan(self, size: float) -> Plan:
         """Leave out as little as brings the estimate within `size`."""

@@ -10,19 +10,20 @@ from itertools import groupby
 
 import numpy as np
 
-from ..engine import Database, literal
+from ..engine import Database
 from .cut import Window
 from .index import DURATION, Index, Piece, Process, Thread
-from .inputs import FLOWS, SLICES, as_events
+from .inputs import FLOWS, as_events
 from .members import Seat
 
 #: Half-open stretches of a result's own time.
 Ranges = list[tuple[int, int]]
 
+_IS_PYTHON = "cat = 'python_function'"
+_IS_STEP = "starts_with(name, 'ProfilerStep#')"
 #: SQL for the layer of an event that has been joined to its track.
 LAYER = f"""CASE WHEN ph = 'C' THEN 'counters' WHEN ph IN {FLOWS} THEN 'flows'
-    WHEN cat = 'python_function' THEN 'python'
-    WHEN starts_with(name, 'ProfilerStep#') THEN 'steps' ELSE layer END"""
+    WHEN {_IS_PYTHON} THEN 'python' WHEN {_IS_STEP} THEN 'steps' ELSE layer END"""
 
 _BATCH_ROWS = 120_000
 
@@ -86,6 +87,7 @@ class Selection:
             "pid": np.array([process.pid for process, _ in self.tracks], object),
             "tid": np.array([thread.tid for _, thread in self.tracks], object),
             "layer": np.array([process.layer for process, _ in self.tracks], object),
+            "shown": np.array([self.shows(process.layer) for process, _ in self.tracks]),
             "on_device": np.array([process.on_device for process, _ in self.tracks]),
         }
         db.register(
@@ -126,9 +128,14 @@ class Selection:
             yield f"ts_ns >= {min(lows)} AND ts_ns < {max(highs)}"
             yield f"CASE WHEN on_device THEN {_within(device)} ELSE {_within(host)} END"
         if self.layers is not None:
-            shown = f"[{', '.join(map(literal, sorted(self.layers)))}]::VARCHAR[]"
-            yield f"list_contains({shown}, {LAYER})"
-            yield f"(ph IN {SLICES} OR ph = 'C' OR list_contains({shown}, layer))"
+            # What the phase alone decides is a filter of the scan, before the join.
+            if not self.shows("counters"):
+                yield "ph <> 'C'"
+            if not self.shows("flows"):
+                yield f"ph NOT IN {FLOWS}"
+            yield f"""CASE WHEN ph = 'C' THEN true WHEN ph IN {FLOWS} THEN shown
+                WHEN {_IS_PYTHON} THEN {self.shows("python")}
+                WHEN {_IS_STEP} THEN {self.shows("steps")} ELSE shown END"""
 
 
 def _within(ranges: Ranges) -> str:

@@ -6,14 +6,14 @@ import json
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from ..engine import Database, connect
+from ..engine import Database, connect, without_limit
 from ..options import MB, Options
 from ..problems import Problem
 from ..store import Stored
@@ -36,6 +36,8 @@ Progress = Callable[[int, int], None]
 
 #: Queries only stream here. The rest is left to the arrays.
 ENGINE_MEMORY = 80 * MB
+#: Up to so many, a timeline is not worth any setting up of the engine.
+FEW_EVENTS = 200_000
 #: A timeline that fits with this many bytes an event is tried without measuring it first.
 _USUAL_EVENT_BYTES = 240
 _MOST_TRIES = 12
@@ -126,7 +128,11 @@ class Timeline:
 
         # The next rank is laid out while this one is drawn.
         layouts = map_ahead(self._lay_out, self._selections(plan), int(self._options.cores > 1))
-        with open_output(out, self._cut.max_size, self._scratch) as output, closing(layouts):
+        with ExitStack() as stack:
+            if total > FEW_EVENTS:
+                stack.enter_context(without_limit(self._db, self._options))
+            output = stack.enter_context(open_output(out, self._cut.max_size, self._scratch))
+            stack.enter_context(closing(layouts))
             output.write('{"traceEvents":[\n')
             drawing = Drawing(self._db, output, self._options.cores)
             for layout in layouts:

@@ -19,6 +19,7 @@ from typing import Protocol
 
 import msgspec
 
+from ...engine import without_limit
 from ...files import FileInfo
 from ...options import MB, Options
 from ...problems import MISSING_FILE
@@ -30,7 +31,7 @@ from .lane import Lane, open_lane
 
 PIECE_BYTES = 8 * MB
 #: What one piece in flight takes of the engine's memory.
-_ENGINE_BYTES = 50 * MB
+_ENGINE_BYTES = 40 * MB
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,7 @@ def _attempts(
             yield piece, converter.quickly(own, piece, folder / f"{piece.offset}.parquet")
             continue
         if pool is None:
+            stack.enter_context(without_limit(own.db, options))
             # Threads will do: DuckDB runs each connection's query in its caller, without the GIL.
             for _ in range(workers):
                 idle.put(stack.enter_context(open_lane(stack.enter_context(own.db.cursor()))))
