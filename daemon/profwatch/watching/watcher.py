@@ -27,7 +27,7 @@ _BATCH = 0.04
 #: A root that is renamed, replaced or mounted over sends no event, so it is checked this often.
 _CHECK = 0.5
 #: Sweeps are spaced out until they take at most this share of a core.
-SWEEP_SHARE = {"events": 0.004, "poll": 0.05}
+SWEEP_SHARE = {"events": 0.003, "poll": 0.05}
 
 
 class _Interrupted(Exception):
