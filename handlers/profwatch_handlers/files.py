@@ -103,6 +103,15 @@ class Inventory:
         fits = re.compile(pattern, re.DOTALL).fullmatch
         return sorted((f for f in self.files if fits(f.path)), key=lambda f: natural(f.path))
 
+    def plain_or_gzipped(self, pattern: str) -> list[FileInfo]:
+        """Like `matching`, with the gzipped form of each file that is absent or empty."""
+        forms: dict[str, FileInfo] = {}
+        for file in self.matching(rf"(?:{pattern})(\.gz)?"):
+            name = file.path.removesuffix(".gz")
+            if name not in forms or not forms[name].size:
+                forms[name] = file
+        return list(forms.values())
+
     @contextmanager
     def open(self, file: FileInfo) -> Iterator[BinaryIO]:
         """Open a listed file. Give DuckDB `descriptor_path(stream)`, never the file's own path."""

@@ -26,3 +26,11 @@ def test_a_real_capture_gives_its_kernel_and_all_seven_tables(tmp_path):
     ]
     assert parsed.value("SELECT count(DISTINCT metrics) FROM block_counters") == 7
     assert (parsed.manifest.kind, parsed.manifest.result) == ("msprof_op", "done")
+
+
+def test_counters_are_kept_when_the_table_that_names_their_kernel_is_missing(tmp_path):
+    (tmp_path / "OPPROF_1/dump").mkdir(parents=True)
+    (tmp_path / "OPPROF_1/L2Cache.csv").write_text("block_id,aiv_write_cache_hit\n0,35\n")
+    parsed = parse(tmp_path / "OPPROF_1", tmp_path)
+    assert parsed.rows("SELECT counter, value FROM block_counters") == [("aiv_write_cache_hit", 35)]
+    assert [problem.file for problem in parsed.problems("missing_file")] == ["OpBasicInfo.csv"]

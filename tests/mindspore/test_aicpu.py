@@ -70,3 +70,17 @@ def test_a_real_log_of_threads_alone_says_why_it_gives_nothing(tmp_path):
     parsed = parse(corpus_copy("aicpu-no-nodes/JOB3", tmp_path / "copy"), tmp_path)
     assert parsed.manifest.result == "unsupported"
     assert parsed.codes == {"aicpu_thread_without_node", "not_supported"}
+
+
+def test_mindspores_joined_copy_is_not_counted_again_and_a_lost_slice_is_named(tmp_path):
+    record = (node("Op", 1) + THREAD).encode()
+    for ending in ("0.slice_0", "0.slice_2", ".join"):
+        (tmp_path / f"DATA_PREPROCESS.AICPU.{ending}").write_bytes(record)
+    parsed = parse(tmp_path, tmp_path)
+    assert parsed.value("SELECT count(*) FROM kernels") == 2
+    assert "lacks slice 1" in parsed.problems("missing_file")[0].message
+
+
+def test_a_binary_log_is_known_without_its_first_row(tmp_path):
+    parsed = parse_log(tmp_path, bytes(128) + ROW.pack(MAGIC, 22, 2, 5, 510, 9, 905, 1, 6), 4096)
+    assert (parsed.value("SELECT count(*) FROM kernels"), parsed.codes) == (1, {"damaged"})

@@ -1,14 +1,19 @@
 import csv
+import gzip
 import json
+import re
+from fnmatch import fnmatch
 
 import pytest
 
-from support.needs import corpus
+from profwatch_handlers.options import Limits
+from support.needs import corpus, corpus_copy
 from support.results import parse
 
 SHAPES = "SELECT input_shapes, count(*), sum(dur_ns) FROM kernels WHERE op_type = '{}' GROUP BY 1"
+TIMES = "cpu_op_execute_timestamp_2.txt"
 FILES = {
-    "cpu_op_execute_timestamp_2.txt": (
+    TIMES: (
         "Gradients/fc/MatMul-op0;HostCpuOps;2000,0.0002,0 4000,0.0004,0 \n"
         "Default/fc/MatMul-op0;HostCpuOps;1000,0.0001,0 3000,3e-04,1 \n"
     ),
@@ -25,13 +30,13 @@ FILES = {
 }
 
 
-def profile(tmp_path, changes=None, **how):
+def profile(tmp_path, changes=None, read=True, **how):
     folder = tmp_path / "profiler"
     folder.mkdir()
     for name, text in {**FILES, **(changes or {})}.items():
         if text is not None:
             (folder / name).write_text(text, **how)
-    return parse(folder, tmp_path)
+    return parse(folder, tmp_path) if read else None
 
 
 @pytest.mark.parametrize("how", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}])
@@ -63,7 +68,82 @@ def test_a_bad_execution_costs_only_itself(tmp_path, bad):
     name = "cpu_op_execute_timestamp_2.txt"
     parsed = profile(tmp_path, {name: f"Default/Add-op1;HostCpuOps;{bad} 9000,1,0\n{FILES[name]}"})
     assert parsed.value("SELECT count(*) FROM kernels") == 5
-    assert parsed.problems("damaged")[0].message.startswith("1 records")
+    assert "(at byte 0): 1 record lost, 5 kept" in parsed.problems("damaged")[0].message
+
+
+def test_without_timestamps_a_name_with_one_shape_keeps_it(tmp_path):
+    one_shape = "MatMul;MatMul-op0;7;input_1:[4, 256];\n" * 4
+    parsed = profile(tmp_path, {TIMES: None, "cpu_framework_2.txt": one_shape})
+    assert parsed.rows(SHAPES.format("MatMul")) == [("4,256", 4, 1000)]
+    assert [row["side"] for row in parsed.manifest.rows["op_stats"]] == ["cpu"]
+    assert parsed.codes == {"missing_file", "mean_times"}
+
+
+@pytest.mark.parametrize(
+    ("text", "kept", "code"),
+    [
+        (FILES[TIMES].removesuffix("4,1 \n"), 3, "cut_short"),  # 3e-0 would read as 3 ms
+        (FILES[TIMES].partition("\n")[0] + "\n", 2, "cut_short"),
+        (FILES[TIMES].replace("0.0002", "0.0\0\0\0002"), 2, "damaged"),
+        ("", 4, "empty_file"),
+    ],
+)
+def test_damaged_timestamps_give_no_wrong_time(tmp_path, text, kept, code):
+    parsed = profile(tmp_path, {TIMES: text})
+    assert parsed.rows("SELECT count(*), max(dur_ns) <= 400 FROM kernels") == [(kept, True)]
+    assert TIMES in [problem.file for problem in parsed.problems(code)]
+
+
+def test_a_line_over_the_limit_costs_only_itself(tmp_path):
+    long = f"Default/Add-op1;HostCpuOps;{'1,1,0 ' * 100_000}\n"
+    profile(tmp_path, {TIMES: long + FILES[TIMES]}, read=False)
+    parsed = parse(tmp_path / "profiler", tmp_path, limits=Limits(event_size=1000))
+    assert (parsed.value("SELECT count(*) FROM kernels"), parsed.codes) == (4, {"over_limit"})
+
+
+def resaved(table):
+    """As a spreadsheet in a German locale saves it, under a title and with its columns turned."""
+    rows = [row[::-1] for row in csv.reader(table.read_text().splitlines(), skipinitialspace=True)]
+    cells = [[re.sub(r"^(\d+)\.(\d+)$", r"\1,\2", cell) for cell in row] for row in rows[1:]]
+    with table.open("w", encoding="utf-16", newline="") as stream:
+        csv.writer(stream, delimiter=";").writerows(
+            [["Run 7"], [], map(str.upper, rows[0]), *cells]
+        )
+
+
+def gzipped(file):
+    file.with_name(f"{file.name}.gz").write_bytes(gzip.compress(file.read_bytes()))
+    file.unlink()
+
+
+@pytest.mark.parametrize(
+    ("case", "change", "names"),
+    [
+        ("mindspore1-ascend-b/profiler", resaved, "*_1*[tv]"),
+        ("mindspore1-ascend-b/profiler", gzipped, "*_1*"),
+        ("mindspore2.0-cpu/profiler", gzipped, "cpu_*"),
+        ("opprof/OPPROF_20250905032618_ILVDDVUMQYKTREXU", resaved, "*.csv"),
+    ],
+)
+def test_files_as_they_really_come_give_the_same_result(tmp_path, case, change, names):
+    copy = corpus_copy(case, tmp_path / "copy")
+    clean = parse(copy, tmp_path)
+    for file in clean.manifest.files:
+        if file.reader and fnmatch(file.path, names):
+            change(copy / file.path)
+    changed = parse(copy, tmp_path)
+    assert changed.manifest.stamp != clean.manifest.stamp
+    for table in ("kernels", "events", "step_marks", "block_counters"):
+        query = f"SELECT * FROM {table} ORDER BY ALL"
+        assert changed.rows(query) == clean.rows(query)
+    assert changed.codes == clean.codes
+
+
+def test_without_its_kernel_times_an_early_profile_claims_no_computing_time(tmp_path):
+    copy = corpus_copy("mindspore1-ascend-b/profiler", tmp_path / "copy")
+    (copy / "output_timeline_data_1.txt").unlink()
+    [step] = parse(copy, tmp_path).manifest.rows["steps"]
+    assert step["computing_ns"] is None
 
 
 def test_the_real_matmul_has_three_shapes(tmp_path):

@@ -8,6 +8,8 @@ from ...files import FileInfo, Inventory
 from ...sources import Aspect, Format, Source, Tier
 
 LOG = r"(data/)?DATA_PREPROCESS(\.dev)?\.AICPU\.(?P<device>\d{1,9})?[^/]*?(\.slice_\d+)?(?<!\.done)"
+#: MindSpore leaves the slices of a log beside them once more, as a `.join` file.
+_NOT_LOGS = (".complete", ".join", ".zip")
 
 
 def device_of(file: FileInfo) -> int | None:
@@ -19,7 +21,7 @@ def _select(inventory: Inventory) -> list[Source]:
     """The slices of each device's log. A log in the directory itself comes before `data/`."""
     logs: dict[int | None, dict[str, list[FileInfo]]] = {}
     for file in inventory.matching(LOG):
-        if not file.name.endswith(".complete"):
+        if not file.name.endswith(_NOT_LOGS):
             stem = re.sub(r"\.slice_\d+$", "", file.path)
             logs.setdefault(device_of(file), {}).setdefault(stem, []).append(file)
     return [Source(tuple(forms[min(forms)]), frozenset({Aspect.AICPU})) for forms in logs.values()]

@@ -16,6 +16,12 @@ MAGIC = b"\x5a\x5a"
 ROW = struct.Struct("<2s2xHHQQ24xQQ44xII12x")
 
 
+def is_binary(head: bytes) -> bool:
+    """Even if its first rows are damaged."""
+    marked = any(head.startswith(MAGIC, at) for at in range(0, len(head), ROW.size))
+    return marked and b"Node:" not in head and b"Thread[" not in head
+
+
 def records(reading: Reading, blocks: Iterable[bytes]) -> Iterator[Row]:
     file = reading.source.files[0]
     message = "Its rows hold no names, so kernels are named by stream and task. Nothing is lost."

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator
 
 from ... import tables
 from ...engine import literal
-from ...problems import EMPTY_FILE, NOT_SUPPORTED
+from ...problems import DAMAGED, EMPTY_FILE, MISSING_FILE, NOT_SUPPORTED
 from ...reading import Reading
 from ...sources import Aspect
 from ..records import track_names
@@ -25,7 +26,8 @@ def read(reading: Reading) -> None:
     if not head:
         reading.out.report(EMPTY_FILE("The log is empty. Profile again.", first.path))
         return
-    decode = binary.records if head.startswith(binary.MAGIC) else text.records
+    _report_gaps(reading)
+    decode = binary.records if binary.is_binary(head) else text.records
     records = decode(reading, itertools.chain([head], blocks))
     staged = reading.out.stage(
         f"name:VARCHAR op_type:VARCHAR stream_id task_id start_ns dur_ns {COLUMNS}",
@@ -39,7 +41,20 @@ def read(reading: Reading) -> None:
     if reading.out.write(tables.KERNELS, kernels):
         reading.delivered.add(Aspect.AICPU)
         _write_track(reading, staged, device)
+    elif not reading.out.problems:
+        message = "From byte 0 on it holds no record of an AI CPU log. Copy it in again."
+        reading.out.report(DAMAGED(message, first.path))
     _report_other_streams(reading)
+
+
+def _report_gaps(reading: Reading) -> None:
+    expected = 0
+    for file in reading.source.files:
+        if found := re.search(r"\.slice_(\d+)$", file.name):
+            if int(found[1]) > expected:
+                message = f"The log lacks slice {expected}, before this one. Copy it in."
+                reading.out.report(MISSING_FILE(message, file.path))
+            expected = int(found[1]) + 1
 
 
 def _blocks(reading: Reading) -> Iterator[bytes]:

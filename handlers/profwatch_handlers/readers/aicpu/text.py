@@ -31,7 +31,7 @@ def records(reading: Reading, blocks: Iterable[bytes]) -> Iterator[Row]:
 def _split(reading: Reading, blocks: Iterable[bytes]) -> Iterator[str]:
     rest = b""
     for block in blocks:
-        *whole, rest = re.split(rb"[\0\n]", rest + block)
+        *whole, rest = re.split(rb"[\0\r\n]", rest + block)
         yield from (record.decode(errors="replace") for record in whole)
         if len(rest) > reading.options.limits.event_size:
             message = "A record is longer than limits.event_size; the rest of the log is not read."

@@ -10,6 +10,7 @@ from ...sources import Aspect, Format, Source, Tier
 
 _EVENTS = frozenset({Aspect.DEVICE_EVENTS, Aspect.FRAMEWORK_EVENTS})
 _OPERATORS = r"(op_execute_timestamp|framework|op_detail_info|activity_data)_\d{1,9}\.(txt|csv)"
+_GPU_ONLY = r"(activity_execute_timestamp|gpu_op_type_info)_\d{1,9}\.(txt|csv)"
 DISPLAY = r"((ascend|cpu|gpu)_)?timeline_display_\d{1,9}\.json"
 
 
@@ -26,39 +27,39 @@ def _by_number(files: list[FileInfo], needed_for: set[Aspect]) -> list[Source]:
 
 
 def _cpu(inventory: Inventory) -> list[Source]:
-    files = inventory.matching(f"(FRAMEWORK/)?cpu_{_OPERATORS}")
+    files = inventory.plain_or_gzipped(f"(FRAMEWORK/)?cpu_{_OPERATORS}")
     return _by_number(files, {Aspect.CPU_KERNELS, Aspect.CPU_EVENTS})
 
 
 def _gpu(inventory: Inventory) -> list[Source]:
-    names = rf"(FRAMEWORK/)?(gpu_{_OPERATORS}|activity_execute_timestamp_\d{{1,9}}\.txt)"
-    return _by_number(inventory.matching(names), {Aspect.KERNELS, Aspect.DEVICE_EVENTS})
+    names = rf"(FRAMEWORK/)?(gpu_{_OPERATORS}|{_GPU_ONLY})"
+    return _by_number(inventory.plain_or_gzipped(names), {Aspect.KERNELS, Aspect.DEVICE_EVENTS})
 
 
 def _ascend(inventory: Inventory) -> list[Source]:
     names = r"(output_timeline_data|framework_raw|aicpu_intermediate)_\d{1,9}\.(txt|csv)"
-    return _by_number(inventory.matching(names), {Aspect.KERNELS})
+    return _by_number(inventory.plain_or_gzipped(names), {Aspect.KERNELS})
 
 
 def _steps(inventory: Inventory) -> list[Source]:
-    files = inventory.matching(r"step_trace_raw_\d{1,9}_detail_time\.csv")
+    files = inventory.plain_or_gzipped(r"step_trace_raw_\d{1,9}_detail_time\.csv")
     return _by_number(files, {Aspect.STEP_MARKS})
 
 
 def _displays(inventory: Inventory) -> list[Source]:
     sources = []
-    for file in inventory.matching(DISPLAY):
+    for file in inventory.plain_or_gzipped(DISPLAY):
         if file.name.startswith(("cpu", "gpu")):
             times = f"({file.name[:3]}|cpu)_op_execute_timestamp"
         else:
             times = "(output_timeline_data|aicpu_intermediate)"
-        context = inventory.matching(rf"{times}_{number_of(file)}\.(txt|csv)")
+        context = inventory.plain_or_gzipped(rf"{times}_{number_of(file)}\.(txt|csv)")
         sources.append(Source((file,), _EVENTS | {Aspect.CPU_EVENTS}, tuple(context)))
     return sources
 
 
 def _host(inventory: Inventory) -> list[Source]:
-    files = inventory.matching(r"host_info/timeline_\d{1,9}\.json")
+    files = inventory.plain_or_gzipped(r"host_info/timeline_\d{1,9}\.json")
     return _by_number(files, {Aspect.FRAMEWORK_EVENTS})
 
 
@@ -66,13 +67,13 @@ def copied(inventory: Inventory, name: str) -> list[FileInfo]:
     """A file of each rank's newest nested copy. A reused `profiler/` keeps the older runs' too."""
     newest = {
         file.path.partition("/")[0].rsplit("_", 3)[0]: file
-        for file in inventory.matching(f"{MINDSPORE_COPY}/{OUTPUT}/{name}")
+        for file in inventory.plain_or_gzipped(f"{MINDSPORE_COPY}/{OUTPUT}/{name}")
     }
     return list(newest.values())
 
 
 def _copied_trace(inventory: Inventory) -> list[Source]:
-    if inventory.matching(DISPLAY):  # the same file under another name
+    if inventory.plain_or_gzipped(DISPLAY):  # the same file under another name
         return []
     return [Source((file,), _EVENTS) for file in copied(inventory, r"trace_view\.json")]
 

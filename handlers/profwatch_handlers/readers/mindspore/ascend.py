@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
 
 from ... import tables
 from ...problems import MISSING_FILE
 from ...reading import Reading
 from ...sources import Aspect
-from ..records import NS_PER_MS, NS_PER_US, Row, converted, csv_rows, exact
+from ..records import Row, converted, csv_table, exact, rows_of
 from ..text import kernels
+from ..text.headers import Column, Layout
 from . import copied, number_of
 
 _NS_PER_TICK = 10
@@ -21,16 +21,47 @@ _TENSORS = [
 ]
 _TENSOR_KEYS = {"shapes": "shape", "dtypes": "data_type", "formats": "format"}
 
+RUNS = Layout(
+    {
+        "name": Column("text", "op_name kernel_name"),
+        "stream_id": Column("integer", "stream_id"),
+        "start_ns": Column("moment", "start_time", "ms"),
+        "dur_ns": Column("duration", "duration", "ms"),
+    },
+    required=("name", "start_ns", "dur_ns"),
+)
+AICPU_RUNS = Layout(
+    {
+        "name": Column("text", "op_type kernel_type"),
+        "start_ns": Column("moment", "run_start"),
+        "end_ns": Column("moment", "run_end"),
+    },
+    required=("name", "start_ns", "end_ns"),
+)
+_NODES = Layout(
+    {
+        "name": Column("text", "full_op_name full_kernel_name"),
+        "op_type": Column("text", "op_type kernel_type"),
+        "task_id": Column("text", "task_id"),
+        "block_dim": Column("integer", "block_dim"),
+        "op_info": Column("text", "op_info"),
+    },
+    required=("name",),
+)
+_STEPS = Layout(
+    {
+        "step": Column("integer", "step_num"),
+        "first": Column("integer", "start_point"),
+        "last": Column("integer", "end_point"),
+    },
+    required=("step", "first", "last"),
+    where="step IS NOT NULL AND first > 0 AND last IS NOT NULL",  # the last row holds averages
+)
+
 
 def read_kernels(reading: Reading) -> None:
     files = {file.name.rpartition("_")[0]: file for file in reading.source.files}
     device = number_of(reading.source.files[0])
-
-    def stage(name: str, spec: str, convert: Callable[[dict[str, str]], Row]) -> str:
-        file = files.get(name)
-        return reading.out.stage(
-            spec, converted(reading, file, csv_rows(reading, file), convert) if file else ()
-        )
 
     for name, partner in (
         ("output_timeline_data", "framework_raw"),
@@ -41,10 +72,17 @@ def read_kernels(reading: Reading) -> None:
             message = f"{files[name].name} is there, but not its partner {missing}. Copy it in."
             reading.out.report(MISSING_FILE(message, missing))
 
+    if "framework_raw" in files and "output_timeline_data" not in files:
+        return  # the AI CPU's kernels alone would pass for all that the device did
+
     text_columns = " ".join(f"{name}:VARCHAR" for name in ("name", "op_type", *_TENSORS))
-    nodes = stage("framework_raw", f"{text_columns} task_id block_dim", _node)
-    runs = stage("output_timeline_data", "name:VARCHAR stream_id start_ns dur_ns", _run)
-    aicpu = stage("aicpu_intermediate", "name:VARCHAR start_ns dur_ns", _aicpu)
+    file = files.get("framework_raw")
+    listed = rows_of(reading, f"FROM {csv_table(reading, file, _NODES)}")
+    nodes = reading.out.stage(
+        f"{text_columns} task_id block_dim", converted(reading, file, listed, _node) if file else ()
+    )
+    runs = csv_table(reading, files.get("output_timeline_data"), RUNS)
+    aicpu = csv_table(reading, files.get("aicpu_intermediate"), AICPU_RUNS)
     tail = "regexp_replace(regexp_replace(name, '^.*/', ''), '-op[0-9]+$', '')"
     query = f"""
         SELECT *, {device} AS device, 'npu' AS side FROM (
@@ -53,7 +91,8 @@ def read_kernels(reading: Reading) -> None:
             FROM {runs}
             LEFT JOIN (SELECT DISTINCT ON (name) * FROM {nodes} ORDER BY name, task_id) USING (name)
             UNION ALL BY NAME
-            SELECT *, {tail} AS op_type, 'AI_CPU' AS core FROM {aicpu})
+            SELECT name, start_ns, end_ns - start_ns AS dur_ns, {tail} AS op_type, 'AI_CPU' AS core
+            FROM {aicpu})
         ORDER BY start_ns, name"""
     if reading.out.write(tables.KERNELS, query):
         reading.delivered.add(Aspect.KERNELS)
@@ -72,55 +111,24 @@ def read_copy(reading: Reading) -> None:
 
 def read_steps(reading: Reading) -> None:
     [file] = reading.source.files
-
-    def step(row: dict[str, str]) -> Row | None:
-        if row["step_num"] == "-" or row["start_point"] == "0":  # the closing row of averages
-            return None
-        start, end = (exact(row[key], _NS_PER_TICK) for key in ("start_point", "end_point"))
-        return {
-            "device": number_of(file),
-            "step": exact(row["step_num"]),
-            "start_ns": start,
-            "end_ns": end,
-        }
-
-    if reading.out.write_rows(
-        tables.STEP_MARKS, converted(reading, file, csv_rows(reading, file), step)
-    ):
+    query = f"""
+        SELECT {number_of(file)} AS device, step, first * {_NS_PER_TICK} AS start_ns,
+               last * {_NS_PER_TICK} AS end_ns
+        FROM {csv_table(reading, file, _STEPS)}"""
+    if reading.out.write(tables.STEP_MARKS, query):
         reading.delivered.add(Aspect.STEP_MARKS)
 
 
-def _run(row: dict[str, str]) -> Row:
-    return {
-        "name": row.get("op_name") or row["kernel_name"],
-        "stream_id": exact(row["stream_id"]),
-        "start_ns": exact(row["start_time(ms)"], NS_PER_MS),
-        "dur_ns": exact(row["duration(ms)"], NS_PER_MS),
-    }
-
-
-def _aicpu(row: dict[str, str]) -> Row:
-    start, end = (exact(row[key], NS_PER_US) for key in ("run_start", "run_end"))
-    return {
-        "name": row.get("op_type") or row["kernel_type"],
-        "start_ns": start,
-        "dur_ns": end - start,
-    }
-
-
-def _node(row: dict[str, str]) -> Row:
+def _node(row: Row) -> Row:
     try:
         info = json.loads(row.get("op_info") or "{}")
     except RecursionError as error:
         raise ValueError("its op_info is nested too deeply") from error
     if not isinstance(info, dict):
         raise ValueError("its op_info is not an object")
-    node: Row = {
-        "name": row.get("full_op_name") or row["full_kernel_name"],
-        "op_type": row.get("op_type") or row.get("kernel_type"),
-        "task_id": exact(row["task_id"].rpartition("_")[2]),
-        "block_dim": exact(row["block_dim"]),
-    }
+    # A task may be written `<stream>_<task>`.
+    task = row["task_id"] and exact(row["task_id"].rpartition("_")[2])
+    node = {key: row[key] for key in ("name", "op_type", "block_dim")} | {"task_id": task}
     for column in _TENSORS:
         direction, _, what = column.partition("_")
         tensors = [

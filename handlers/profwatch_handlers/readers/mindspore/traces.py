@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
 
 from ... import tables
-from ...engine import literal
+from ...engine import fetch_value, literal
 from ...files import FileInfo
 from ...reading import Reading
 from ...sources import Aspect
 from ...store import relation
-from ..records import NS_PER_MS, NS_PER_US, csv_rows, exact, track_names
+from ..records import NS_PER_US, csv_table, exact, track_names
+from ..text.content import open_content
 from ..text.trace import read_trace
 from . import DISPLAY, copied, number_of
-from .operators import executions
+from .ascend import AICPU_RUNS, RUNS
+from .executions import executions
 
 _FIRST_SLICE = re.compile(
     rb'"ph":\s*"X"[^{}]*?"ts":\s*"?([\d.]+)|"ts":\s*"?([\d.]+)[^{}]*?"ph":\s*"X"'
@@ -33,7 +34,7 @@ _PROCESSES = {
 def read_display(reading: Reading) -> None:
     [file] = reading.source.files
     target = file.name.partition("_")[0]
-    rewrite = _apart(file.name, len(reading.inventory.matching(DISPLAY)))
+    rewrite = _apart(file.name, len(reading.inventory.plain_or_gzipped(DISPLAY)))
     if origin := _origin(reading, file):
         rewrite["ts_ns"] = f"if(ph = 'M', ts_ns, ts_ns + {origin})"
     aspects = read_trace(reading, file, rewrite=rewrite)
@@ -84,25 +85,21 @@ def _unnamed(reading: Reading) -> list[str]:
 
 def _origin(reading: Reading, display: FileInfo) -> int:
     """Early releases count a trace from its first operator; this puts it back on their clock."""
-    first = _FIRST_SLICE.search(reading.inventory.read(display, 4 << 20))
+    with open_content(reading.inventory, display) as content:
+        first = _FIRST_SLICE.search(content.read(4 << 20))
     if first is None:
         return 0
-    origin = min(
-        (ns for file in reading.source.context for ns in _starts(reading, file)), default=0
-    )
+    starts = [_first_start(reading, file) for file in reading.source.context]
+    origin = min((start for start in starts if start is not None), default=0)
     with contextlib.suppress(ValueError):
         if exact((first[1] or first[2]).decode(), NS_PER_US) < origin // 2:
             return origin
     return 0
 
 
-def _starts(reading: Reading, file: FileInfo) -> Iterator[int]:
+def _first_start(reading: Reading, file: FileInfo) -> int | None:
     if "timestamp" in file.name:
-        cells = ((times.partition(",")[0], 1) for _, times in executions(reading, file))
-    elif file.name.startswith("aicpu"):
-        cells = ((row.get("run_start", ""), NS_PER_US) for row in csv_rows(reading, file))
-    else:
-        cells = ((row.get("start_time(ms)", ""), NS_PER_MS) for row in csv_rows(reading, file))
-    for text, unit in cells:
-        with contextlib.suppress(ValueError):  # the file's own reader reports it
-            yield exact(text, unit)
+        return min((row["start_ns"] for row in executions(reading, file)), default=None)
+    rows = csv_table(reading, file, AICPU_RUNS if file.name.startswith("aicpu") else RUNS)
+    start: int | None = fetch_value(reading.db, f"SELECT min(start_ns) FROM {rows}")
+    return start

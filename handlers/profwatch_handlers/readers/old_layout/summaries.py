@@ -16,11 +16,11 @@ from ...tables import (
     STEP_MARKS,
     Table,
 )
+from ..records import aside
 from ..text import kernels, memory, statistics
 from ..text.headers import Column, Layout
 from ..text.table import read_table
 from .names import parse
-from .timelines import aside
 
 _ITERATIONS = Layout(
     {

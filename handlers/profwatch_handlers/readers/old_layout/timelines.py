@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 from ...engine import fetch_rows, literal, read_parquet
 from ...problems import BadInput
@@ -15,7 +13,7 @@ from ...processes import processes_query
 from ...reading import Reading
 from ...sources import Aspect
 from ...tables import EVENTS
-from ...writer import TableWriter
+from ..records import aside
 from ..text.trace import read_trace
 from .names import Export, parse, traces
 
@@ -40,14 +38,6 @@ def read(reading: Reading) -> None:
     for query in Merger(reading, offset).merge(found):
         if reading.out.write(EVENTS, query):
             reading.delivered.add(Aspect.DEVICE_EVENTS)
-
-
-def aside(reading: Reading) -> Reading:
-    """A reading whose rows go to scratch files, and whose problems are still reported."""
-    folder = Path(tempfile.mkdtemp(dir=reading.out.scratch))
-    out = TableWriter(reading.db, folder, reading.out.scratch)
-    out.problems = reading.out.problems
-    return replace(reading, out=out)
 
 
 class Merger:

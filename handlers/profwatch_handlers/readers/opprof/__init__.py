@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from ...files import Inventory
+from ...files import FileInfo, Inventory
 from ...sources import Format, Source, Tier
 
-BASIC_INFO = r"OpBasicInfo[^/]*\.csv"
+_END = r"(_\d+)?\.csv(\.gz)?"
+BASIC_INFO = f"OpBasicInfo{_END}"
+_COUNTERS = rf"(\w*Utilization|\w*Ratio|L2Cache|Memory[A-Za-z0-9]*){_END}"
 
 
 def _select(inventory: Inventory) -> list[Source]:
     """With several kernels or launches, each has a folder with the same set of tables."""
-    return [
-        Source(
-            (
-                info,
-                *(
-                    f
-                    for f in inventory.matching(r".*\.csv")
-                    if f.folder == info.folder and f != info
-                ),
-            )
-        )
-        for info in inventory.matching(f"(.*/)?{BASIC_INFO}")
-    ]
+    launches: dict[str, list[FileInfo]] = {}
+    for file in inventory.plain_or_gzipped(f"(.*/)?({BASIC_INFO}|{_COUNTERS})"):
+        launches.setdefault(file.folder, []).append(file)
+    return [Source(tuple(files)) for files in launches.values()]
 
 
 FORMATS = (Format("opprof", 1, Tier.MSPROF_EXPORT, _select, f"{__name__}.kernel:read"),)
