@@ -22,6 +22,7 @@ def site(tmp_path_factory):
     later = replace(JOB, start_ns=JOB.start_ns + 10**13)
     other = write_rank(later, 1, site.root / "old", name="second").path
     info = {"profiler_parameters": {"host_sys": ["cpu", "mem"]}, "jit_level": "O1", "rank_id": 1}
+    info["profiler_parameters"] |= {"mstx_domain_include": ["loader"], "context_mode": 1}
     (other / "profiler_info_1.json").write_text(json.dumps(info))
     table = other / "ASCEND_PROFILER_OUTPUT/kernel_details.csv"
     table.write_text(table.read_text().replace(",RmsNorm,", f",{HOSTILE},"))
@@ -43,6 +44,7 @@ def names(rows):
         (["--finished", "--rank", "0"], ["first"]),
         (["--meta", "jit_level=o1"], ["second"]),
         (["--meta", "settings.host_sys=mem"], ["second"]),
+        (["--meta", "mstx_domain_include=loader", "--meta", "context_mode=pynative"], ["second"]),
         (["--meta", "record_shapes=true"], ["first"]),
         (["--search", "/NEW/"], ["first"]),
         (["--search", "' OR 1 --"], []),
@@ -71,6 +73,15 @@ def test_show_gives_every_table_as_json(site):
     ]
     assert shown["metadata"]["synthetic"] is True
     assert shown["timeline_path"].endswith(".json.gz")
+
+
+def test_show_gives_the_processes_as_a_table(site):
+    section = site.run("show", site.first).stdout.partition("\nProcesses\n")[2]
+    assert section.split()[:4] == ["pid", "name", "role", "device"]
+
+
+def test_an_output_folder_stands_for_its_profile(site):
+    assert names(site.json("scan", site.first / "ASCEND_PROFILER_OUTPUT")) == ["first"]
 
 
 def test_show_says_why_a_profile_failed(site):

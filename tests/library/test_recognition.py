@@ -36,6 +36,7 @@ def found(root, **how):
         (["bare/mindstudio_profiler_output/"], {"bare": "msprof"}),
         (["out/profiler/cpu_framework_0.txt"], {"out/profiler": "mindspore"}),
         (["OPPROF_1/device0/add/0/OpBasicInfo_1.csv"], {"OPPROF_1": "msprof_op"}),
+        (["renamed/add/0/OpBasicInfo_1.csv"], {"renamed/add/0": "msprof_op"}),
         (["JOB/data/DATA_PREPROCESS.AICPU.0.slice_0"], {"JOB": "aicpu"}),
         (["d/msprof_1.db", "d/other.db"], {"d/msprof_1.db": "msprof"}),
         (["d/ascend_pytorch_profiler_3.db"], {"d/ascend_pytorch_profiler_3.db": "torch_npu"}),
@@ -73,6 +74,15 @@ def test_a_root_that_is_a_profile_still_shows_its_neighbours(tmp_path):
     assert [file.path for file in files] == ["mindstudio_profiler_output/a.csv"]
     inner = tmp_path / "job/r_ascend_pt"
     assert owner_of(inner / "FRAMEWORK/gone", tmp_path) == Found(inner, "torch_npu")
+
+
+def test_a_renamed_profile_inside_another_is_its_own(tmp_path):
+    trace = "ASCEND_PROFILER_OUTPUT/trace_view.json"
+    lay(tmp_path, trace, f"rank1/{trace}", "cann/host/info.json")
+    assert found(tmp_path) == {".": "torch_npu", "rank1": "torch_npu"}
+    files = take_inventory(Found(tmp_path, "torch_npu")).files
+    assert [file.path for file in files] == [trace, "cann/host/info.json"]
+    assert owner_of(tmp_path / "rank1" / trace, tmp_path).path == tmp_path / "rank1"
 
 
 def test_what_is_not_searched_is_named(tmp_path):

@@ -11,6 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from profwatch_handlers.layout import holder_of
+
 from ..catalog import Catalog, NoCatalog, NotCatalogued, Target, open_catalog, resolve_target, under
 from ..errors import ProfwatchError, UsageError
 from ..settings import Settings
@@ -48,7 +50,7 @@ def open_targets(
                 if isinstance(absent, NoCatalog) and not text.removeprefix("job:").isdecimal():
                     raise ProfwatchError(f"{text} does not exist.")
                 raise absent
-        if paths := {t: Path(os.path.realpath(t)) for t in texts if t not in opened}:
+        if paths := {t: holder_of(Path(os.path.realpath(t))) for t in texts if t not in opened}:
             if absent is not None and not isinstance(absent, NoCatalog):
                 log.warning("Parsing without the catalog: %s", absent)
             state = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="profwatch-")))

@@ -13,6 +13,8 @@ from ..files import open_nofollow
 
 Kind = Literal["torch_npu", "mindspore", "msprof", "msprof_op", "aicpu"]
 
+_FRAMEWORKS = ("torch_npu", "mindspore")
+
 OUTPUT = "ASCEND_PROFILER_OUTPUT"
 MSPROF_OUTPUT = "mindstudio_profiler_output"
 PROFILER_INFO = r"profiler_info(_\d+)?\.json"
@@ -34,6 +36,8 @@ _MINDSPORE_FILES = (
 )
 _TORCH_FILES = r"torch\.\w+|ascend_pytorch_profiler(_\d+)?\.db"
 _AICPU_LOG = r"DATA_PREPROCESS(\.dev)?\.AICPU\..*"
+_OP_BASIC_INFO = r"OpBasicInfo(_\d+)?\.csv(\.gz)?"
+_OWN_FOLDERS = rf"{OUTPUT}|FRAMEWORK|PROF_.*|logs|container|host_info|{MINDSPORE_COPY}"
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -75,7 +79,7 @@ def recognise(path: Path, listing: Listing | None = None) -> Kind | None:
         return _framework(path, listing)
     if MSPROF_OUTPUT in folders or any(_is_side(path / name) for name in _named(_SIDE, folders)):
         return "msprof"
-    if "OpBasicInfo.csv" in files or (
+    if _named(_OP_BASIC_INFO, files) or (
         path.name.startswith("OPPROF_") and _is_opprof(path, listing)
     ):
         return "msprof_op"
@@ -104,6 +108,20 @@ def belongs(kind: Kind, folder: str) -> bool:
     if kind == "mindspore" and re.fullmatch(MINDSPORE_COPY, folder):
         return True
     return not folder.endswith(("_ascend_pt", "_ascend_ms"))
+
+
+def is_part(kind: Kind, folder: Path) -> bool:
+    """Like `belongs`, but by content: a framework's profile inside another one is its own."""
+    if not belongs(kind, folder.name):
+        return False
+    if kind not in _FRAMEWORKS or re.fullmatch(_OWN_FOLDERS, folder.name, re.DOTALL):
+        return True
+    return not _is_framework(folder, _listing_or_nothing(folder))
+
+
+def holder_of(path: Path) -> Path:
+    """The profile's directory, where a user has named its output folder instead."""
+    return path.parent if path.name in (OUTPUT, MSPROF_OUTPUT) else path
 
 
 def _is_framework(path: Path, listing: Listing) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..files import Inventory, list_files
 from ..options import Options
-from .kinds import DATABASE, Kind, Listing, belongs, database_kind, recognise
+from .kinds import DATABASE, Kind, Listing, database_kind, is_part, recognise
 
 _is_database = re.compile(DATABASE).fullmatch
 
@@ -60,7 +60,7 @@ def search(
                     yield Found(path / name, loose)
         for name in sorted(listing.folders, reverse=True):
             inner = path / name
-            if (kind and belongs(kind, name)) or exclude(inner):
+            if (kind and is_part(kind, inner)) or exclude(inner):
                 continue
             if level < depth:
                 pending.append((inner, level + 1))
@@ -78,7 +78,7 @@ def owner_of(path: Path, root: Path) -> Found | None:
         if kind := recognise(here):
             last = index == len(steps)
             is_file = index == len(steps) - 1 and not path.is_dir()
-            if last or belongs(kind, steps[index]) or is_file:
+            if last or is_part(kind, here / steps[index]) or is_file:
                 return Found(here, kind)
         if index < len(steps):
             here = here / steps[index]
@@ -92,6 +92,6 @@ def take_inventory(found: Found, options: Options | None = None) -> Inventory:
     def enter(folder: str) -> bool:
         if str(found.path / folder) in options.ignored:
             return False
-        return "/" in folder or belongs(found.kind, folder)
+        return "/" in folder or is_part(found.kind, found.path / folder)
 
     return list_files(found.path, options.limits, enter)

@@ -132,11 +132,11 @@ def _sources(
 def _uncatalogued(target: str, options: Options, stack: ExitStack) -> Stored | Inventory | None:
     from profwatch_handlers.export import old_layout_at
     from profwatch_handlers.files import InputChanged
-    from profwatch_handlers.layout import recognise
+    from profwatch_handlers.layout import holder_of, recognise
     from profwatch_handlers.pipeline import build_result
     from profwatch_handlers.store import Stored
 
-    path = Path(os.path.realpath(target))
+    path = holder_of(Path(os.path.realpath(target)))
     try:
         if target.isdigit() or recognise(path) is None:
             return None

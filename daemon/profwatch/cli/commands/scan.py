@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 import click
 
@@ -26,9 +27,14 @@ def command(context: Context, roots: tuple[str, ...], ray: str | None, format: s
     Only what is new or has changed is read. A running daemon does the work itself. Without a ROOT,
     those in the settings are scanned. Exits with 1 if a profile has failed.
     """
+    from profwatch_handlers.layout import holder_of
+
     from ...service.client import perform
 
-    paths = [os.path.abspath(root) for root in roots or [r.path for r in context.settings.roots]]
+    named = [
+        holder_of(Path(os.path.abspath(root))) if os.path.isdir(root) else root for root in roots
+    ]
+    paths = [os.path.abspath(root) for root in named or [r.path for r in context.settings.roots]]
     if not paths:
         raise UsageError("Name a directory to scan: `profwatch scan ROOT`.")
     for path in paths:

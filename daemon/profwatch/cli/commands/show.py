@@ -14,6 +14,8 @@ from ..options import Context, with_context, with_format
 from ..output import human_duration, human_size, print_rows
 
 _TOP = 10
+#: The metadata that is a list of rows.
+_TABLES = ("processes", "iterations")
 _STEP_TIMES = {
     "duration": "duration_ns",
     "computing": "computing_ns",
@@ -84,7 +86,10 @@ def _print_profile(profile: Row) -> None:
     _print_facts(facts)
     if metadata := json.loads(profile["metadata"]):
         click.echo("\nMetadata")
+        lists = {key: metadata.pop(key) for key in _TABLES if key in metadata}
         _print_facts({key: value for key, value in metadata.items() if key not in facts})
+        for key, rows in lists.items():
+            _print_section(key.capitalize(), rows, 3 * _TOP)
     steps = [{"device": s["device"], "step": s["step"], **_times([s])} for s in profile["steps"]]
     _print_section("Steps", steps, _TOP)
     total = sum(row["total_ns"] or 0 for row in profile["op_stats"]) or 1

@@ -9,11 +9,14 @@ from .document import known, load_object, section, whole_number
 _SETTINGS = (
     "ai_core_metrics",
     "ai_core_profiling_mode",
-    "host_sys",
     "msproftx",
-    "mstxDomainInclude",
-    "mstxDomainExclude",
 )
+#: Those that are lists in one text, and the names that the frameworks have for them.
+_LISTS = {
+    "host_sys": "host_sys",
+    "mstxDomainInclude": "mstx_domain_include",
+    "mstxDomainExclude": "mstx_domain_exclude",
+}
 
 
 def read_info(reading: Reading) -> None:
@@ -53,6 +56,9 @@ def read_start_or_end(reading: Reading) -> None:
 def read_settings(reading: Reading) -> None:
     sample = load_object(reading, reading.source.files[0])
     settings = {key: sample.get(key) for key in _SETTINGS}
+    for key, name in _LISTS.items():
+        if isinstance(items := sample.get(key), str) and items.strip():
+            settings[name] = [item.strip() for item in items.split(",")]
     level = str(sample.get("prof_level") or sample.get("profLevel") or "")
     if level[-1:].isdecimal():
         settings["profiler_level"] = f"Level{level[-1]}"
