@@ -109,6 +109,8 @@ class Gathering:
 
     def _part(self, format: Format, source: Source, covered: frozenset[Aspect]) -> Part:
         settings = [getattr(self._options, name) for name in ("limits", *format.options)]
+        if format.surroundings:
+            settings.append(format.surroundings(self._options))
         inputs = [(file.path, self._token(file)) for file in (*source.files, *source.context)]
         left_out = sorted(covered & source.needed_for)
         state = ascii([format.name, format.version, settings, inputs, left_out])

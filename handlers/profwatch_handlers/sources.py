@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
 from .files import FileInfo, Inventory
+from .options import Options
 
 
 class Aspect(StrEnum):
@@ -69,3 +70,5 @@ class Format:
     early_reader: str | None = None
     #: Fields of `Options`, besides the limits, that change what the reader yields.
     options: tuple[str, ...] = ()
+    #: Whatever else on this host does, such as a program that the reader runs.
+    surroundings: Callable[[Options], object] | None = None

@@ -140,3 +140,11 @@ def test_it_is_found_on_the_path_but_not_in_the_working_directory(tmp_path, monk
     assert find_msprof("auto") not in (program, "./msprof", "msprof")
     monkeypatch.setenv("PATH", str(tmp_path))
     assert find_msprof("auto") == program
+
+
+def test_a_program_that_is_installed_later_is_run_in_the_next_round(capture, tmp_path):
+    program = str(tmp_path / "msprof")
+    before = parse(capture, tmp_path, msprof=program)
+    stand_in(tmp_path, EXPORTS)
+    after = parse(capture, tmp_path, msprof=program, previous=before)
+    assert (before.manifest.result, after.manifest.result) == ("unsupported", "done")

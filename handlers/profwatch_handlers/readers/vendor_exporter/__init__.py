@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ...files import FileInfo, Inventory
 from ...sources import Aspect, Format, Source, Tier
+from .program import find_msprof
 
 #: What the collector wrote. Whatever an earlier export left would make the next one skip work.
 _COLLECTED = r"(PROF_[^/]+/)?(host|device_\d+)/(data/)?[^/]+(?<!\.complete)"
@@ -34,5 +35,6 @@ FORMATS: tuple[Format, ...] = (
         _captures,
         f"{__name__}.exporting:read",
         options=("msprof", "msprof_timeout"),
+        surroundings=lambda options: find_msprof(options.msprof),
     ),
 )
