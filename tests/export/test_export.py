@@ -177,10 +177,15 @@ def test_an_ai_cpu_log_also_gives_the_vendors_table(out, tmp_path):
 def test_the_command_exports_a_catalogued_profile_and_a_bare_path(old, out, tmp_path):
     assert profwatch(tmp_path, "export", old, "-o", out).returncode == 0
     assert len(table(out, "op_summary")) == 17
-    [truth, _] = write_job(JOB, tmp_path / "root")
+    [truth, other] = write_job(JOB, tmp_path / "root")
     assert profwatch(tmp_path, "scan", tmp_path / "root").returncode == 0
     done = profwatch(tmp_path, "export", truth.path, "-o", out, "--rows-per-slice", 10**6)
     assert sorted(done.stdout.split()) == sorted(map(str, out.iterdir()))
     assert len(table(out, "op_summary")) == 1 + truth.kernel_count
+    assert profwatch(tmp_path, "export", "job:1", "-o", tmp_path / "job").returncode == 0
+    for rank, each in enumerate((truth, other)):
+        folder = tmp_path / f"job/rank_{rank}/mindstudio_profiler_output"
+        assert len(table(folder, "op_summary")) == 1 + each.kernel_count
+        assert folder.parent.stat().st_mode & 0o027 == 0
     missing = profwatch(tmp_path, "export", 99, "-o", out)
     assert missing.returncode and "no profile 99" in missing.stderr

@@ -54,7 +54,9 @@ class Folder:
         self._written: dict[str, tuple[str, bool]] = {}
 
     def __enter__(self) -> Folder:
-        self._directory.mkdir(0o750, parents=True, exist_ok=True)
+        for folder in reversed([self._directory, *self._directory.parents]):
+            if not folder.is_dir():
+                folder.mkdir(0o750, exist_ok=True)
         self.unfinished = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=self._directory))
         return self
 
