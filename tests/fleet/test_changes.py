@@ -51,7 +51,9 @@ def test_daemons_pass_on_revisions_moves_and_departures_through_outages_and_rest
             eventually(lambda: hub.metric("profwatch_hosts_silent") == 0)
             assert snapshot(store / host.state.origin()).items() < sent.items()
 
-            kernels.write_text("".join(kernels.read_text().splitlines(keepends=True)[:-1]))
+            shorter = tmp_path / "shorter.csv"
+            shorter.write_text("".join(kernels.read_text().splitlines(keepends=True)[:-1]))
+            shorter.replace(kernels)
             hub.until("revision = 2")
             assert contents(hub, artifacts=False) == contents(host, artifacts=False)
             eventually(lambda: len(list(store.glob("*/files/*/*"))) == 1)

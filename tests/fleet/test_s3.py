@@ -1,4 +1,7 @@
+import contextlib
+import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -17,7 +20,7 @@ def s3(tmp_path_factory):
 @pytest.fixture(scope="module")
 def host(s3, tmp_path_factory):
     host = Daemon(tmp_path_factory.mktemp("host"), env=s3.env)
-    write_job(Job(ranks=12, steps=1, layers=1), host.root)
+    write_job(Job(ranks=4, steps=1, layers=1), host.root)
     host.run("scan")
     return host
 
@@ -37,25 +40,38 @@ def test_wrong_credentials_are_explained(s3, tmp_path):
     assert "AWS_" in hub.run("collect", "s3://results", expect=1).stderr
 
 
-def test_sending_goes_on_after_the_store_and_the_daemon_stop_midway(s3, host, tmp_path):
+def test_sending_goes_on_after_the_store_stops_midway_and_the_daemon_is_killed(s3, host, tmp_path):
     url, prefix = "s3://results/outage", f"outage/{host.state.origin()}"
     host.configure({"publish.destination": url, "publish.interval": "1s", "publish.events": True})
+    # One result is held back, by a pipe in place of its manifest, until the store has stopped.
+    held = host.state.path / host.value("SELECT folder FROM profiles") / "manifest.json"
+    kept = held.rename(tmp_path / "manifest.json")
+    os.mkfifo(held)
+    with ThreadPoolExecutor() as pool:
+        publishing = pool.submit(host.run, "publish", expect=1)
+        try:
+            eventually(lambda: len(s3.objects(f"{prefix}/manifests")) == 3)
+            before = s3.objects(prefix)
+            s3.stop()
+        finally:
+            content = kept.read_bytes()
+            os.link(held, pipe := tmp_path / "pipe")
+            kept.replace(held)
+            with contextlib.suppress(OSError):  # nobody has opened it yet, and now nobody will
+                fd = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+                os.set_blocking(fd, True)
+                with open(fd, "wb") as stream:
+                    stream.write(content)
+    assert url in publishing.result().stderr
     with host:
-        eventually(lambda: s3.objects(f"{prefix}/manifests"))
-        host.process.send_signal(signal.SIGSTOP)
-        before = s3.objects(prefix)
-        s3.stop()
-        host.process.send_signal(signal.SIGCONT)
-        assert sum(name.startswith("manifests/") for name in before) < 12
         eventually(lambda: host.metric("profwatch_publish_up") == 0)
-        assert url in host.run("publish", expect=1).stderr
         host.stop(signal.SIGKILL)
         host.start()
         s3.start()
         eventually(lambda: host.metric("profwatch_publish_waiting") == 0)
     after = s3.objects(prefix)
     assert before.items() < after.items()
-    assert sum(name.startswith("manifests/") for name in after) == 12
+    assert sum(name.startswith("manifests/") for name in after) == 4
     hub = Daemon(tmp_path, env=s3.env)
     hub.run("collect", url, "--events")
     assert contents(hub) == contents(host)

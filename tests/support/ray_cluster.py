@@ -20,13 +20,18 @@ from ray.cluster_utils import Cluster
 
 cluster = Cluster()
 quick = {"health_check_initial_delay_ms": 2000, "health_check_period_ms": 300}
-head = {"include_dashboard": False, "_system_config": quick}
+head = {"num_cpus": 0, "include_dashboard": False, "_system_config": quick}
 for folder in map(str.strip, sys.stdin):
-    os.environ["TMPDIR"] = folder
+    os.environ["TMPDIR"] = os.environ["PYTHONPATH"] = folder
     node = cluster.add_node(node_ip_address="127.0.0.1", resources={"TPU": 0}, **head)
     head = {}
     with open(f"{folder}/started", "w") as stream:
         print(cluster.address, node.all_processes["raylet"][0].process.pid, file=stream)
+"""
+_STALL = """
+import signal, sys
+if "profwatch.workers.forker" in sys.orig_argv:
+    signal.pause()
 """
 
 
@@ -64,15 +69,17 @@ class RayCluster:
                 stderr=log,
             )
         try:
-            self.head = self.add_node()
+            self.add_node()
         except BaseException:
             self.__exit__()
             raise
         return self
 
-    def add_node(self):
-        """Its raylet's process, with one CPU."""
+    def add_node(self, *, stalls=False):
+        """Its raylet's process, with one CPU; the head has none. If it `stalls`, no parse ends."""
         scratch = Path(tempfile.mkdtemp(dir=self.folder))
+        if stalls:
+            (scratch / "sitecustomize.py").write_text(_STALL)
         said, log = scratch / "started", self.folder / "log"
         self._keeper.stdin.write(f"{scratch}\n".encode())
         self._keeper.stdin.flush()
