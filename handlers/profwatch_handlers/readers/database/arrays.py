@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,8 @@ from .schema import Column, Schema
 _LATEST = 2**62
 _NULL = -(2**63)
 _NUMERALS = {"BIGINT": b"0123456789,-", "DOUBLE": b"0123456789,-+.e"}
+#: The filters of warnings belong to the whole process.
+_FILTERS = threading.Lock()
 
 
 def store_batch(db: Database, target: str, schema: Schema, arrays: Mapping[Column, str]) -> int:
@@ -53,7 +56,7 @@ def _all_numbers(arrays: Mapping[Column, str]) -> dict[str, NDArray[Any]] | None
         if text.translate(None, _NUMERALS[column.type]):
             return None
         try:
-            with warnings.catch_warnings(action="error"):
+            with _FILTERS, warnings.catch_warnings(action="error"):
                 dtype = np.int64 if column.type == "BIGINT" else np.float64
                 numbers[column.name] = np.fromstring(text, dtype, sep=",")
         except (ValueError, DeprecationWarning):

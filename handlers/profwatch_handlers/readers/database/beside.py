@@ -18,7 +18,7 @@ from .staging import staging
 from .tracks import Tracks
 
 #: A smaller database does not repay a second engine; with a larger one, two take too much memory.
-_SIZES = range(4 * MB, 80 * MB)
+_SIZES = range(4 * MB, 50 * MB)
 _CONNECTIONS = "connections.parquet"
 
 
