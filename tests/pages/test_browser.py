@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
+from playwright.sync_api import expect
 
 from profwatch.pages.files import CONFINED
 from profwatch.pages.querying import CATALOG_EXAMPLES, EVENT_EXAMPLES
@@ -21,7 +22,6 @@ from support import browser as browsers
 from support import perfetto
 from support.daemon import Daemon, eventually
 
-expect = pytest.importorskip("playwright.sync_api").expect
 MARKUP = "<img src=x onerror=alert(1)>&训练"
 FAULTY = Job(ranks=4, steps=2, layers=1, first_step=20, faults=(SlowRank(1), SlowLink(0, 2)))
 HEALTHY = Job(ranks=2, steps=2, layers=1, start_ns=FAULTY.start_ns - 3600 * 10**9)

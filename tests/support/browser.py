@@ -3,9 +3,11 @@
 import contextlib
 import os
 
+from playwright.sync_api import expect, sync_playwright
+
 from support import needs
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 120_000
 _OFFLINE = (
     "--disable-background-networking",
     "--disable-component-update",
@@ -18,10 +20,6 @@ _OFFLINE = (
 @contextlib.contextmanager
 def chromium():
     program = needs.program("chromium")
-    try:
-        from playwright.sync_api import expect, sync_playwright
-    except ImportError:
-        needs.missing("playwright is not installed")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(

@@ -3,7 +3,7 @@
 
 const timelines = (() => {
   const viewer = new URL(document.currentScript.dataset.viewer, location.href);
-  const PATIENCE_MS = 30000;
+  const PATIENCE_MS = 15000;
 
   async function obtain(url) {
     page.tell("Preparing the timeline…", 0);
@@ -31,17 +31,18 @@ const timelines = (() => {
       answered ||= event.source === tab && event.origin === viewer.origin && event.data === "PONG";
     };
     addEventListener("message", hear);
-    const deadline = Date.now() + PATIENCE_MS;
-    while (!answered && !tab.closed && Date.now() < deadline) {
+    const advice =
+      `Perfetto has not answered at ${viewer}. Without the internet, set pages.perfetto ` +
+      "to a local copy; or download the timeline.";
+    // A slow network may still deliver it, so only closing its tab ends the wait.
+    const advising = setTimeout(() => page.tell(advice, 0), PATIENCE_MS);
+    while (!answered && !tab.closed) {
       tab.postMessage("PING", "*");
       await new Promise((resume) => setTimeout(resume, 100));
     }
+    clearTimeout(advising);
     removeEventListener("message", hear);
-    if (answered) return;
-    throw new Error(
-      `Perfetto did not answer at ${viewer}. Without the internet, set pages.perfetto ` +
-        "to a local copy; or download the timeline.",
-    );
+    if (!answered) throw new Error(advice);
   }
 
   async function open(url) {
