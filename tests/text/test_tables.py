@@ -259,3 +259,8 @@ def test_the_other_tables_are_read_in_our_units(name, ending):
     result = read(name, text + ending)
     [[row]] = result.tables.values()
     assert (known(row), result.problems) == (expected, [])
+
+
+def test_a_row_of_sums_or_units_is_no_step():
+    table = "Device_id,Step,Computing,Free\n,-,-,-\n0,3,1.5,2\n0,4,1.5,2\nTotal,7,3,4\n"
+    assert [row["step"] for row in read("step_trace_time.csv", table)["reported_steps"]] == [3, 4]
