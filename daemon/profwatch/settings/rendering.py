@@ -26,8 +26,6 @@ _EXAMPLES = {
     "roots.max_age": "30d",
     "http.metrics_listen": "192.0.2.10:9786",
     "jobs.pattern": "/(?P<job>exp[0-9]+)/(?P<stage>rollout|train)/",
-    "publish.destination": "s3://profiles/cluster-a",
-    "collect.source": "s3://profiles/cluster-b",
     "notify.url": "https://hooks.example.com/profwatch",
     "notify.secret_file": "/etc/profwatch/webhook.key",
     "notify.command": ["/usr/local/bin/on-profile"],
