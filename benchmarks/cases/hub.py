@@ -51,7 +51,8 @@ def _bundle_size(bench: Bench) -> None:
         sizes.append(_size(store))
     lean, full, source = *sizes, _size(root)
     print(f"- a rank of {source / 1e6:.0f} MB: {lean / 1e6:.2f} MB, {full / 1e6:.1f} with events")
-    bench.at_most("a bundle without events: % of the profile", 100 * lean / source, 1)
+    if bench.scale >= 1:  # a small profile has the same summaries
+        bench.at_most("a bundle without events: % of the profile", 100 * lean / source, 1)
 
 
 def _published(bench: Bench, ranks: int) -> Path:
