@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -47,17 +47,22 @@ def connect(scratch: Path, options: Options | None = None) -> Database:
 
 
 @contextmanager
-def without_limit(db: Database, options: Options) -> Iterator[None]:
-    """For a series of queries whose input bounds their memory. `options` gives the limit after it.
-
-    Near its limit DuckDB hands all free pages back to the system again and again, and fetching
-    them anew takes a fifth of such a query's time.
-    """
-    db.execute("SET memory_limit = '1TB'")
+def limited(db: Database, size: int, options: Options) -> Iterator[None]:
+    """Another limit on the engine's memory for a while, and then that of `options`."""
+    db.execute(f"SET memory_limit = '{size:d}B'")
     try:
         yield
     finally:
         db.execute(f"SET memory_limit = '{options.engine_memory:d}B'")
+
+
+def without_limit(db: Database, options: Options) -> AbstractContextManager[None]:
+    """For a series of queries whose input bounds their memory.
+
+    Near its limit DuckDB hands all free pages back to the system again and again, and each query
+    has to fetch them anew.
+    """
+    return limited(db, 10**12, options)
 
 
 def literal(text: str | Path) -> str:

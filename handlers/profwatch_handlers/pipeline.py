@@ -7,7 +7,7 @@ import json
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from .gathering import Gathering
 from .layout import Found, recognise, take_inventory
 from .linking import link
 from .manifest import MANIFEST, BadManifest, Manifest, checksum
-from .options import Options
+from .options import MB, Options
 from .processes import PROCESSES, processes_query
 from .sources import Aspect
 from .store import Stored, create_views
@@ -31,6 +31,9 @@ from .writer import TableWriter
 #: The numbers of events for which the summaries are made beside the timeline. With fewer it does
 #: not pay, and with more the two together would take too much memory.
 _SIDE_BY_SIDE = range(200_000, 2_000_000)
+#: The summaries of a large profile fill what the engine may hold, beside what reading has left.
+_LARGE_BYTES = 50 * MB
+_SUMMARIES_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -190,10 +193,14 @@ def _analyse(work: Workspace, begin: Callable[[str], None]) -> None:
 
 
 def _summarise(work: Workspace) -> None:
-    summarise(work)
-    diagnose(work)
-    if work.options.timeline_size:
-        store_activity(work)
+    with ExitStack() as stack:
+        if work.manifest.source_bytes > _LARGE_BYTES:
+            share = int(work.options.engine_memory * _SUMMARIES_SHARE)
+            stack.enter_context(engine.limited(work.db, share, work.options))
+        summarise(work)
+        diagnose(work)
+        if work.options.timeline_size:
+            store_activity(work)
 
 
 def _seal(manifest: Manifest, folder: Path) -> None:
