@@ -77,8 +77,8 @@ def test_each_case_gives_its_profiles_and_the_vendors_figures(site, case):
 
 
 def test_every_usable_profile_has_its_summary_and_every_timed_one_its_timeline(site):
-    query = "SELECT path FROM finished_profiles WHERE summary_path IS NULL OR (timeline_path IS NULL AND started_ns)"
-    assert site.rows(query) == []
+    lacking = "summary_path IS NULL OR (timeline_path IS NULL AND started_ns)"
+    assert site.rows(f"SELECT path FROM finished_profiles WHERE {lacking}") == []
 
 
 def test_the_corpus_is_left_untouched(site):
