@@ -53,7 +53,7 @@ def test_without_events_the_hub_serves_the_same_pages_and_metrics(fleet):
     def seen(daemon):
         ranks = {row["id"]: row["rank"] for row in daemon.rows("SELECT id, rank FROM profiles")}
         answers = {}
-        for path in ("report", "overview", "operators", "memory", "tables/waits"):
+        for path in ("report", "overview", "operators", "memory", "charts", "tables/waits"):
             response = daemon.get(f"/api/jobs/1/{path}")
             assert response.status == 200, response.body
             answers[path] = re.sub(rb'"profile_id": ?\d+', b'"profile_id":0', response.body)
@@ -73,6 +73,8 @@ def test_without_events_the_hub_serves_the_same_pages_and_metrics(fleet):
         for host in fleet.hosts:
             metric = "profwatch_host_last_contact_timestamp_seconds"
             assert hub.metric(metric, origin=host.state.origin()) > 1e9
+            assert host.state.origin() in hub.get("/").body.decode()
+            assert host.state.origin() in hub.get("/api/hosts").body.decode()
 
 
 def test_events_that_were_not_published_are_explained(fleet):

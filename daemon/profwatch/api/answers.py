@@ -12,7 +12,9 @@ from starlette.responses import JSONResponse
 
 from ..catalog import Target, resolve_target
 from ..errors import UsageError
+from ..fleet.hosts import list_hosts
 from ..queries import details
+from ..queries.charted import catalog_charts
 from ..queries.jobs import list_jobs
 from ..queries.listing import Filter, find_profiles
 from ..queries.rows import decoded
@@ -75,6 +77,16 @@ def table(call: Call) -> Any:
 def report(call: Call) -> Any:
     """Where the step goes, the findings, the top kernels and the versions."""
     return ask(call.service, "report", call.target_text, redact=bool(call["redact"]))
+
+
+def charts(call: Call) -> Any:
+    """The mean of each step over the ranks; for a job also who waits for whom, and the links."""
+    return catalog_charts(call.catalog, call.target)
+
+
+def hosts(call: Call) -> Any:
+    """On a hub, the hosts whose results are collected, with their last contact."""
+    return list_hosts(call.catalog)
 
 
 def compare(call: Call) -> Any:

@@ -78,6 +78,7 @@ def _of_one(base: str, schema: str, tables: Iterable[str]) -> Iterator[Endpoint]
     yield Endpoint(
         f"{base}/operators", answers.operators, (_ID, *_OPERATORS, _LIMIT, _OFFSET), array()
     )
+    yield Endpoint(f"{base}/charts", answers.charts, (_ID,))
     yield Endpoint(f"{base}/memory", answers.memory, (_ID, bins), array())
     yield Endpoint(f"{base}/overview", answers.overview, (_ID, bins, _WINDOW, _RANKS))
     yield Endpoint(
@@ -106,6 +107,7 @@ ENDPOINTS = (
     Endpoint("/api/profiles/{id}/retry", answers.retry, (_ID,), method="POST"),
     Endpoint("/api/jobs", answers.jobs, (*_JOB_FILTERS, _BEFORE, _LIMIT), array(reference("Job"))),
     *_of_one("/api/jobs/{id}", "Job", JOB_TABLES),
+    Endpoint("/api/hosts", answers.hosts, schema=array()),
     Endpoint("/api/compare", answers.compare, (*_SIDES, _REDACT)),
     Endpoint("/api/sql", answers.sql, _SQL, method="POST"),
     Endpoint("/api/openapi.json", _openapi),
