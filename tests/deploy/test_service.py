@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from profwatch_handlers.synthetic import Job, write_job
-from support.daemon import PATIENCE, Daemon
+from support.daemon import PATIENCE, Daemon, eventually
 from support.needs import program
 from support.prometheus import prometheus
 
@@ -67,9 +67,17 @@ def test_the_units_command_and_capability_read_another_users_profile(tmp_path):
 
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
-    with Daemon(tmp_path_factory.mktemp("busy")) as daemon:
-        write_job(Job(2, 1, 1), daemon.root)
-        daemon.finished(2)
+    """With every feature on that has metrics of its own: it is a hub, publishes and notifies."""
+    folder = tmp_path_factory.mktemp("busy")
+    host = Daemon(folder / "host")
+    write_job(Job(1, 1, 1), host.root)
+    host.run("scan", host.root)
+    host.run("publish", folder / "in")
+    settings = {"collect.source": folder / "in", "publish.destination": folder / "out"}
+    with Daemon(folder / "hub", settings | {"notify": [{"command": ["true"]}]}) as daemon:
+        write_job(Job(2, 1, 1, start_ns=10**18), daemon.root)
+        daemon.finished(3)
+        eventually(lambda: daemon.metric("profwatch_hosts_silent") == 0, "the host to be known")
         yield daemon
 
 
@@ -83,7 +91,7 @@ def test_promtool_finds_no_fault_in_the_metrics(busy):
 
 def test_prometheus_scrapes_the_daemon_and_gets_all_that_the_alerts_need(busy, tmp_path):
     with prometheus(tmp_path, busy.url.removeprefix("http://")) as server:
-        server.wait_for('profwatch_profiles{job="profwatch", status="done"} == 2')
+        server.wait_for('profwatch_profiles{job="profwatch", status="done"} == 3')
         rules = [rule for group in server.api("rules")["groups"] for rule in group["rules"]]
         needed = {name for rule in rules for name in re.findall(r"profwatch_\w+", rule["query"])}
         assert "profwatch_paused" in needed

@@ -66,7 +66,7 @@ def test_a_planted_fault_is_blamed_on_its_rank_and_nothing_else_is_found(job, ex
 @pytest.mark.parametrize(
     ("ranks", "faults"),
     # A slow host also exposes communication, which is not counted as the host's.
-    [(2, [SlowRank(1), SlowLink(0, 1)]), (1, [SlowDataLoader(), FrequencyDrop(0), HostBound()])],
+    [(2, [SlowLink(0, 1)]), (1, [SlowDataLoader(), FrequencyDrop(0), HostBound()])],
 )
 def test_the_time_lost_is_what_the_fault_adds_to_a_step(ranks, faults, tmp_path):
     def step_and_findings(name, *faults):
@@ -77,6 +77,15 @@ def test_the_time_lost_is_what_the_fault_adds_to_a_step(ranks, faults, tmp_path)
     for fault in faults:
         step, [row] = step_and_findings(type(fault).__name__, fault)
         assert row["lost_ns"] == pytest.approx(step - healthy, rel=0.15), row["rule"]
+
+
+def test_a_slow_rank_costs_what_the_others_wait_which_bounds_what_it_adds(tmp_path):
+    healthy = generated(small(2), tmp_path / "healthy")[0].manifest.rows["steps"][0]
+    members = generated(small(2, faults=[SlowRank(1)]), tmp_path / "slow")
+    quick, slow = (member.manifest.rows["steps"][0] for member in members)
+    [row] = of_job(members, tmp_path)
+    assert row["lost_ns"] == pytest.approx(slow["computing_ns"] - quick["computing_ns"], rel=0.02)
+    assert 0 < quick["duration_ns"] - healthy["duration_ns"] <= row["lost_ns"]
 
 
 def test_a_slow_rank_that_was_not_profiled_is_named(tmp_path):
