@@ -8,7 +8,7 @@ from ..service.core import Service
 
 
 def activity(service: Service, catalog: Catalog) -> Row:
-    counts = dict(catalog.execute("SELECT status, sum(profiles) FROM tallies GROUP BY status"))
+    counts = catalog.status_counts()
     progress = {work.profile_id: work.progress for work in list(service.slots.running)}
     parsing = catalog.rows("SELECT id, path, source_bytes FROM profiles WHERE status = 'parsing'")
     return {

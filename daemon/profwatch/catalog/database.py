@@ -59,6 +59,10 @@ class Catalog:
     def profile(self, profile_id: int) -> Row | None:
         return self.row("SELECT * FROM profiles WHERE id = ?", [profile_id])
 
+    def status_counts(self) -> dict[str, int]:
+        """Present profiles by status. A status that no profile has ever had is absent."""
+        return dict(self.execute("SELECT status, sum(profiles) FROM tallies GROUP BY status"))
+
     def insert(self, table: str, values: Mapping[str, Any]) -> int:
         """Table and column names are the caller's own, never input."""
         marks = ", ".join("?" * len(values))

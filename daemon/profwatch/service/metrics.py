@@ -144,8 +144,8 @@ class Metrics(Collector):
             yield gauge(name, help, {path: value(w) for path, w in watchers.items()}, "root")
 
     def _of_catalog(self, catalog: Catalog) -> Iterator[Metric]:
-        counts = dict(catalog.execute("SELECT status, sum(profiles) FROM tallies GROUP BY status"))
-        by_status = {status: counts.get(status, 0) for status in STATUSES}
+        counts = catalog.status_counts()
+        by_status: dict[str, float | None] = {status: counts.get(status, 0) for status in STATUSES}
         yield gauge("profiles", "Present profiles.", by_status, "status")
         sizes = dict(catalog.execute("SELECT root, sum(bytes) FROM tallies GROUP BY root"))
         roots = [storable(watcher.root.path) for watcher in self._service.roots.watchers]

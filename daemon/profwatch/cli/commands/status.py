@@ -52,7 +52,7 @@ def command(context: Context, format: str) -> None:
 
 def _status(catalog: Catalog) -> Row:
     holder = catalog.state.holder() or {}
-    counts = dict(catalog.execute("SELECT status, sum(profiles) FROM tallies GROUP BY status"))
+    counts = catalog.status_counts()
     running = "listen" in holder
     roots = catalog.rows("SELECT * FROM roots ORDER BY path") if running else []
     pending: list[Any] = []
