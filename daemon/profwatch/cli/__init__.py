@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import io
 import pkgutil
@@ -64,6 +65,8 @@ def main() -> None:
         _fail(f"{where}{error.strerror or error}.", 1)
     except sqlite3.DatabaseError as error:
         _fail(f"The catalog cannot be used: {error}. `profwatch doctor` checks it.", 1)
+    finally:
+        gc.freeze()  # or the interpreter would search all modules for garbage on its way out
 
 
 def _fail(message: str, code: int) -> NoReturn:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from ..errors import ProfwatchError
 from ..retention import ledger
 from ..service.extensions import Extension, Request
-from ..service.metrics import gauge
 from ..settings.fleet import Collect, Publish, location
 from . import hosts, outbox
 from .stores import open_store
@@ -111,6 +110,8 @@ class Fleet(Extension):
         return {"collect": self._collect, "fetch": self._fetch}
 
     def metrics(self, catalog: Catalog) -> Iterable[Metric]:
+        from ..service.metrics import gauge
+
         settings = self.service.settings
         for verb, errand, place in (
             ("publish", self._publishing, settings.publish.destination),

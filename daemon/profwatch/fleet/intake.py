@@ -42,7 +42,7 @@ def take(service: Service, name: Name, staged: Path, manifest: Manifest, seconds
         raise Refused(f"its rows do not fit the catalog ({error})") from error
     if committed:
         read = sum(file.size for file in manifest.files if file.reader)
-        service.metrics.count(committed, seconds, read)
+        service.count(committed, seconds, read)
 
 
 def files_held(folder: Path, manifest: Manifest) -> set[str]:

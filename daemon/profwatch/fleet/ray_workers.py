@@ -33,8 +33,6 @@ _LOSSES = (
     exceptions.ObjectLostError,
     exceptions.LocalRayletDiedError,
 )
-#: Jobs are built here, where the results are. So many at once, whatever the cluster's size.
-_LOCAL = min(4, len(os.sched_getaffinity(0)))
 _PROBE_TIME = 120.0
 
 # Retries are ours: Ray's own would not cover a result that dies with its node.
@@ -85,7 +83,8 @@ def check_nodes(paths: list[str]) -> int:
 class RayWorkers(Workers):
     def __init__(self, settings: parsing.Workers) -> None:
         super().__init__(settings)
-        self._local = threading.Semaphore(_LOCAL)
+        # Jobs are built here, where the results are. `count` is the cluster's, not this host's.
+        self._local = threading.Semaphore(dataclasses.replace(settings, count=0).cores)
         self._over = threading.Event()
 
     def close(self) -> None:

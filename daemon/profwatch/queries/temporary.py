@@ -78,6 +78,7 @@ def _scan(
     from ..service.client import perform
 
     defaults, replace = Settings(), dataclasses.replace
+    # Somebody waits for the answer, so it may take every core.
     count = settings.workers.count or len(os.sched_getaffinity(0))
     own = Settings(
         state=state,

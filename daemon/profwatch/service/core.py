@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import logging
 import pkgutil
 import queue
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from profwatch_handlers import formats
 from profwatch_handlers.manifest import Manifest
@@ -29,12 +30,14 @@ from ..state import State
 from ..watching import news
 from ..workers import Task, Workers
 from .extensions import EXTENSIONS, Extension
-from .metrics import Metrics
 from .requests import Requests
 from .roots import Roots
 from .rounds import Rounds
 from .slots import Done, Slots, Work
 from .tracking import Tracker
+
+if TYPE_CHECKING:
+    from .metrics import Metrics
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -74,7 +77,8 @@ class Service:
         self.roots = Roots(self.catalog, self.post)
         self.slots = Slots(self)
         self.rounds = Rounds(self)
-        self.metrics = Metrics(self)
+        if daemon:  # on this thread, since it reads the catalog
+            _ = self.metrics
         self.extensions: list[Extension] = [pkgutil.resolve_name(n)(self) for n in EXTENSIONS]
         self.requests = Requests(self)
 
@@ -103,6 +107,17 @@ class Service:
             for leftover in self.state.staging.glob("*"):
                 remove(leftover)
             self.catalog.close()
+
+    @functools.cached_property
+    def metrics(self) -> Metrics:
+        """Nobody scrapes a command, so it starts without Prometheus' library."""
+        from .metrics import Metrics
+
+        return Metrics(self)
+
+    def count(self, committed: Committed, seconds: float, read_bytes: int) -> None:
+        if self.daemon:
+            self.metrics.count(committed, seconds, read_bytes)
 
     def post(self, item: news.News | Callable[[], object]) -> None:
         """Have the loop take news, or call a function. Safe in a signal handler too."""

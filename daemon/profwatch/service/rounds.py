@@ -216,7 +216,7 @@ class Rounds:
         if committed is None:
             raise ProfwatchError(f"The round of {row['path']} was not committed.")
         read = sum(file.size for file in manifest.files if file.reads > reads.get(file.path, 0))
-        self._service.metrics.count(committed, seconds, read)
+        self._service.count(committed, seconds, read)
         profile = committed.profile
         cause = next((p for p in manifest.problems if p.severity == "error"), None)
         log.log(

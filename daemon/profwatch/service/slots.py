@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
@@ -13,9 +12,6 @@ from ..workers import Task
 
 if TYPE_CHECKING:
     from .core import Service
-
-#: More than this is taken from a training host only if the settings say so.
-_DEFAULT_MOST = 4
 
 Done = Callable[[Future[Any]], None]
 
@@ -44,8 +40,7 @@ class Slots:
 
     @property
     def count(self) -> int:
-        chosen = self._service.settings.workers.count
-        return chosen or min(_DEFAULT_MOST, len(os.sched_getaffinity(0)))
+        return self._service.settings.workers.cores
 
     def idle(self, down_roots: Collection[str] = ()) -> int:
         """A worker that is stuck in a root that hangs uses no core, and so holds no slot."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,6 +34,11 @@ class Workers:
         choice("idle", "low", "normal"),
         "CPU and disk priority of workers: `idle`, `low` or `normal`.",
     )
+
+    @property
+    def cores(self) -> int:
+        """More than four are taken from a training host only if `count` says so."""
+        return self.count or min(4, len(os.sched_getaffinity(0)))
 
 
 @dataclass(frozen=True)

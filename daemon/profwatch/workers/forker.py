@@ -59,10 +59,12 @@ def serve(control: socket.socket) -> None:
 
 
 def _preload(modules: list[str]) -> None:
+    gc.disable()  # imports leave no garbage, and looking for it takes a tenth of their time
     for module in modules:
         with contextlib.suppress(Exception):  # the worker that needs it reports the error
             importlib.import_module(module)
     gc.freeze()  # or each worker's collector would copy every page
+    gc.enable()
 
 
 def _readers() -> list[str]:

@@ -14,11 +14,13 @@ import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..errors import ProfwatchError
-from ..settings import parsing
 from .task import Task
+
+if TYPE_CHECKING:  # the fork server starts sooner without them
+    from ..settings import parsing
 
 #: How often a worker's time and memory are checked.
 _CHECK = 0.1

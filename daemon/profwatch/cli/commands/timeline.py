@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -49,7 +48,7 @@ def command(context: Context, target: str, output: Path, **choices: str | None) 
     if not output.name.endswith((".json", ".json.gz")):
         raise UsageError(f"{output} must end in .json or .json.gz.")
     cut = parse_cut(**choices)
-    options = context.settings.options(cores=min(4, len(os.sched_getaffinity(0))))
+    options = context.settings.options(cores=context.settings.workers.cores)
     with context.catalog() as catalog, ExitStack() as stack:
         found = resolve_target(catalog, target)
         require = functools.partial(
