@@ -8,7 +8,7 @@ from .. import peers
 from ..bench import TRACE, Bench
 from ..measure import profwatch, python
 
-_SLICE = b'"ph":"X"'
+_SLICE, _ANCHOR = b'{"ph":"X"', b'{"flow anchor":true}'
 
 
 def run(bench: Bench) -> None:
@@ -26,8 +26,8 @@ def run(bench: Bench) -> None:
     theirs, ours = bench.race("8 ranks, nothing dropped", contenders, rounds=1).values()
     bench.at_least("merged timeline: times faster than json", theirs.wall / ours.wall, 5)
     [stored] = bench.sql(state, "SELECT count(*) AS n FROM events WHERE ph = 'X'", "--job", 1)
-    written, rest = 0, b""
+    written = 0
     with igzip.open(merged) as stream:
-        while block := stream.read(1 << 24):
-            written, rest = written + (rest + block).count(_SLICE), block[1 - len(_SLICE) :]
+        while block := stream.read(1 << 24) + stream.readline():
+            written += block.count(_SLICE) - block.count(_ANCHOR)
     bench.same("merged timeline: slices", written, stored["n"])

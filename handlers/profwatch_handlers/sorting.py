@@ -38,8 +38,21 @@ def sort_rows(runs: Iterable[Numbers], size: int, scratch: Path) -> Iterator[Num
 
 
 def _sorted(rows: Numbers) -> Numbers:
-    """The sort is stable, which spares it the last key."""
-    return rows.take(np.lexsort(rows.T[KEYS - 2 :: -1]), axis=0)
+    """The sorts are stable, which spares them the last key.
+
+    Times come in long ascending stretches and sort quickly. The second key is in no order, and
+    is sorted only among the few rows where it matters.
+    """
+    order = np.argsort(rows[:, 0], kind="stable")
+    first, second = rows[:, 0].take(order), rows[:, 1].take(order)
+    tied = first[1:] == first[:-1]
+    if (wrong := tied & (second[1:] < second[:-1])).any():
+        groups = np.append(0, np.cumsum(~tied))
+        unsorted = np.zeros(len(rows), bool)
+        unsorted[groups[1:][wrong]] = True
+        at = np.flatnonzero(unsorted[groups])
+        order[at] = order[at][np.lexsort((second[at], first[at]))]
+    return rows.take(order, axis=0)
 
 
 def _keys(rows: Numbers) -> np.ndarray:

@@ -15,14 +15,13 @@ from ..options import Options
 from ..problems import Problem
 from ..store import Stored
 from ..workspace import Workspace
+from .copying import TIMELINE, as_original
 from .cut import Cut, TimelineError
 from .index import build_index
 from .members import Member
 from .remarks import NO_TIMELINE, about_events
 from .stored import SPANS
 from .writing import ENGINE_MEMORY, FEW_EVENTS, Timeline
-
-TIMELINE = "timeline.json.gz"
 
 
 def write_automatic_timeline(
@@ -64,5 +63,6 @@ def _write(
     work.manifest.artifacts.append(Artifact("timeline", TIMELINE, written.bytes))
     if not written.dropped:
         index.event_bytes = written.json_bytes // index.rows + 1
+        index.drawn = as_original(work.folder, index, timeline.drawn)
         index.save(work.folder)
     return written.problems

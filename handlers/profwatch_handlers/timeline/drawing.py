@@ -7,18 +7,20 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..engine import Database
 from ..threads import helpers, map_ahead
+from .copying import Original
 from .flows import anchors
-from .index import Process
+from .index import Drawn, Process
 from .lanes import Numbers
 from .layout import Layout
 from .output import Block, Output
+from .renumbering import Shift, renumber
 from .selection import Batch, Selection
 from .spelling import Spelling, respell_backslashes
 
@@ -37,16 +39,17 @@ class Drawing:
     def __init__(self, db: Database, output: Output, cores: int) -> None:
         self._db, self._output, self._threads = db, output, helpers(cores)
         # Perfetto takes a tid that equals a pid for that process's main thread, so none does.
-        self._idents = count(1)
+        self._next_ident = 1
         self._next_flow = 1
         self.empty = True
 
-    def add(self, layout: Layout, advance: Callable[[int], None]) -> None:
+    def add(self, layout: Layout, advance: Callable[[int], None]) -> Drawn | None:
         """`advance` is told the stored rows just dealt with."""
         selection = layout.selection
-        numbering = self._name(selection, layout) if layout.batches else None
+        numbering = self._name(selection, layout.lanes) if layout.batches else None
         if numbering is None:
-            return
+            return None
+        start = self._output.position
         places = [
             f',"pid":{pid},"tid":{tid}'
             for pid, tid in zip(numbering.pids.tolist(), numbering.tids.tolist(), strict=True)
@@ -64,6 +67,24 @@ class Drawing:
             for batch, block in zip(layout.batches, blocks, strict=True):
                 self._output.append(block)
                 advance(sum(piece.rows for piece in batch.pieces))
+        lanes, tally, end = layout.lanes.tolist(), dict(layout.tally), self._output.position
+        return Drawn(selection.seat.zero_ns, lanes, layout.arrow_count, tally, start, end)
+
+    def copy(self, original: Original, advance: Callable[[int], None]) -> None:
+        """Writes the same text as `add` would."""
+        selection, drawn = original.selection, original.drawn
+        later_ns = drawn.zero_ns - selection.seat.zero_ns
+        shift = Shift(self._next_ident - 1, self._next_flow - 1, later_ns)
+        self._name(selection, np.array(drawn.lanes))
+        self._next_flow += drawn.arrows
+
+        def prepare(lines: bytes) -> Block:
+            return self._output.prepare([renumber(lines, shift)])
+
+        with closing(map_ahead(prepare, original.lines(), self._threads)) as blocks:
+            for block in blocks:
+                self._output.append(block)
+        advance(selection.index.rows)
 
     def _views(self, layout: Layout, batch: int, to: _Numbering) -> _Views:
         def place(prefix: str, records: np.ndarray) -> dict[str, Any]:
@@ -83,9 +104,9 @@ class Drawing:
             views["timeline_arrows"] = view
         return views
 
-    def _name(self, selection: Selection, layout: Layout) -> _Numbering | None:
+    def _name(self, selection: Selection, all_lanes: Numbers) -> _Numbering | None:
         """Write the metadata of the tracks that have something to show, if any has."""
-        numbering = _Numbering(np.zeros_like(layout.lanes), np.zeros_like(layout.lanes))
+        numbering = _Numbering(np.zeros_like(all_lanes), np.zeros_like(all_lanes))
         lines: list[str] = []
 
         def say(name: str, pid: int, tid: int, /, **args: Any) -> None:
@@ -95,16 +116,16 @@ class Drawing:
         previous = None
         names = Counter(process.name for process in selection.index.processes)
         for track, (process, thread) in enumerate(selection.tracks):
-            lanes = int(layout.lanes[track])
+            lanes = int(all_lanes[track])
             if not lanes and not (thread.samples and selection.shows("counters")):
                 continue
             if process is not previous:
-                previous, pid = process, next(self._idents)
+                previous, pid = process, self._idents(1)[0]
                 say("process_name", pid, 0, name=_title(selection, process, names))
                 say("process_sort_index", pid, 0, sort_index=pid)
                 if labels := ", ".join(filter(None, [process.label, selection.seat.note])):
                     say("process_labels", pid, 0, labels=labels)
-            tids = [next(self._idents) for _ in range(max(lanes, 1))]
+            tids = self._idents(max(lanes, 1))
             numbering.pids[track], numbering.tids[track] = pid, tids[0]
             for lane, tid in enumerate(tids[:lanes]):
                 name = f"{thread.name} (lane {lane + 1})" if lane else thread.name
@@ -115,6 +136,10 @@ class Drawing:
         self._output.write(("" if self.empty else ",\n") + ",\n".join(lines))
         self.empty = False
         return numbering
+
+    def _idents(self, count: int) -> range:
+        self._next_ident += count
+        return range(self._next_ident - count, self._next_ident)
 
 
 def _title(selection: Selection, process: Process, names: Counter[str]) -> str:

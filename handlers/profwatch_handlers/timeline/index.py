@@ -71,6 +71,24 @@ class Process:
 
 
 @dataclass
+class Drawn:
+    """A result's events as they lie in a timeline that holds them all, and nothing else."""
+
+    #: The origin, on the result's own clock.
+    zero_ns: int
+    #: By track.
+    lanes: list[int]
+    arrows: int
+    tally: dict[str, int]
+    #: Where in the file the lines after the metadata lie, and a checksum of those bytes.
+    start: int
+    end: int
+    crc: int = 0
+    #: The size of the files that they were drawn from.
+    source_bytes: int = 0
+
+
+@dataclass
 class Index:
     #: Times outside these bounds are on another clock than the profile's.
     floor_ns: int
@@ -82,6 +100,7 @@ class Index:
     tally: dict[str, int] = field(default_factory=dict)
     #: The JSON that an event took on average, once the whole has been written.
     event_bytes: int | None = None
+    drawn: Drawn | None = None
 
     @property
     def rows(self) -> int:

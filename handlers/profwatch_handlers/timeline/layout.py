@@ -111,5 +111,7 @@ def _points(db: Database, selection: Selection, batch: Batch) -> Numbers:
         FROM ({selection.events(batch)}) WHERE ph IN {SLICES} OR ph IN {FLOWS}
     """).fetchnumpy()
     points = np.stack([np.asarray(cells) for cells in columns.values()], axis=1)
+    if (np.diff(columns["row"]) > 0).all():
+        return points
     # A join may hand them over in any order, though it seldom does.
     return points.take(np.argsort(columns["row"], kind="stable"), axis=0)

@@ -49,7 +49,12 @@ class Output:
         if compress:
             stream.write(_GZIP_HEADER)
 
-    def prepare(self, parts: Iterable[bytes]) -> Block:
+    @property
+    def position(self) -> int:
+        """In the file. What follows can be inflated without what came before."""
+        return self._stream.tell()
+
+    def prepare(self, parts: Iterable[bytes | memoryview]) -> Block:
         """Safe to call from any thread."""
         block = Block(SpooledTemporaryFile(_SPOOL_BYTES, dir=self._scratch))  # noqa: SIM115
         deflate = isal_zlib.compressobj(1, wbits=-15)

@@ -50,6 +50,10 @@ class Selection:
     def shows(self, layer: str) -> bool:
         return self.layers is None or layer in self.layers
 
+    @property
+    def is_whole(self) -> bool:
+        return self.layers is None and self.window == (None, None) and self.steps is None
+
     @cached_property
     def tracks(self) -> list[tuple[Process, Thread]]:
         return [(process, thread) for process in self.index.processes for thread in process.threads]

@@ -1,4 +1,7 @@
-"""SQL that spells events as JSON. Each line starts with the comma that parts it from the last."""
+"""SQL that spells events as JSON. Each line starts with the comma that parts it from the last.
+
+`renumbering` relies on the order of each line's first keys.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ _NUMBERS = rf'\{{(?:"[^"\\]*": ?{_NUMBER},? ?)+\}}'
 WITHOUT_STACK = rf"""CASE WHEN contains(args, '"Call stack"')
     THEN regexp_replace(args, ',\s*{_STACK}|{_STACK},?', '') ELSE args END"""
 
-_NAME = """coalesce(to_json(name)::VARCHAR, '""'), ',"cat":' || to_json(cat)"""
+_NAME = """',"name":', coalesce(to_json(name)::VARCHAR, '""'), ',"cat":' || to_json(cat)"""
 #: Whether an event can be written as it is stored. Never NULL.
 _PLAIN = rf"""CASE WHEN suffix(name, '\') OR suffix(cat, '\') THEN false
     WHEN ph = 'X' THEN args IS NULL OR args ^@ '{{' AND NOT contains(args, '\\"')
@@ -46,7 +49,7 @@ class Spelling:
         """
         return f"""
             SELECT CASE WHEN {_PLAIN} THEN encode(concat(
-                e',\\n{{"ph":"', ph, '","name":', {self._common},
+                e',\\n{{"ph":"', ph, '"', {self._common},
                 CASE ph WHEN 'X' THEN ',"dur":' || {_microseconds("dur")} END,
                 ',"args":' || {self._kept}, '}}')) END
             FROM {self._rows}
@@ -61,12 +64,12 @@ class Spelling:
         return f"""
             SELECT encode(concat(
                 CASE WHEN len(counted) > 0 THEN concat(
-                    e',\\n{{"ph":"C","name":', common, ',"id":' || to_json(id),
+                    e',\\n{{"ph":"C"', common, ',"id":' || to_json(id),
                     ',"args":{{', list_aggr(counted, 'string_agg', ','), '}}}}') END,
                 CASE WHEN ph = 'X' THEN concat(
-                    e',\\n{{"ph":"X","name":', common, ',"dur":', {_microseconds("dur")}, rest)
+                    e',\\n{{"ph":"X"', common, ',"dur":', {_microseconds("dur")}, rest)
                 WHEN coalesce(len(counted), 0) < greatest(len(json_keys(args)), 1) THEN concat(
-                    e',\\n{{"ph":"i","s":"t","name":', common, rest) END))
+                    e',\\n{{"ph":"i"', common, ',"s":"t"', rest) END))
             FROM (
                 SELECT ph, id, dur, args, concat({self._common}) AS common,
                     CASE WHEN ph = 'C' THEN {_COUNTED} END AS counted,
@@ -82,10 +85,10 @@ class Spelling:
         """Both ends of each row of the view `timeline_arrows`."""
         return f"""
             SELECT encode(concat(
-                CASE WHEN tail_anchor THEN {_ANCHOR} || tail || {_ANCHOR_END} END,
-                CASE WHEN head_anchor THEN {_ANCHOR} || head || {_ANCHOR_END} END,
-                e',\\n{{"ph":"s","name":', tail, ',"id":', number,
-                e'}},\\n{{"ph":"f","bp":"e","name":', head, ',"id":', number, '}}'))
+                CASE WHEN tail_anchor THEN {_ANCHOR} || tail || named || {_ANCHOR_END} END,
+                CASE WHEN head_anchor THEN {_ANCHOR} || head || named || {_ANCHOR_END} END,
+                e',\\n{{"ph":"s"', tail, ',"id":', number, named,
+                e'}},\\n{{"ph":"f"', head, ',"id":', number, named, ',"bp":"e"}}'))
             FROM (
                 SELECT *, concat({_NAME}) AS named, {_end("tail")}, {_end("head")}
                 FROM ({self.events}) JOIN timeline_arrows USING (row) WHERE ph IN {FLOWS})
@@ -99,7 +102,7 @@ class Spelling:
     @property
     def _common(self) -> str:
         moved = """coalesce(',"pid":' || new_pid || ',"tid":' || new_tid, place)"""
-        return f"""{_NAME}, {moved if self.moved else "place"}, ',"ts":', {_microseconds("ts")}"""
+        return f"""{moved if self.moved else "place"}, ',"ts":', {_microseconds("ts")}, {_NAME}"""
 
     @property
     def _kept(self) -> str:
@@ -109,7 +112,7 @@ class Spelling:
 
 
 # Viewers tie an arrow to slices, so an end that lies in none is given an empty one.
-_ANCHOR = r"""e',\n{"ph":"X","name":'"""
+_ANCHOR = r"""e',\n{"ph":"X"'"""
 _ANCHOR_END = """',"dur":0.000,"args":{"flow anchor":true}}'"""
 
 
@@ -121,7 +124,7 @@ def respell_backslashes(text: bytes) -> bytes:
 
 
 def _end(side: str) -> str:
-    return f"""concat(named, ',"pid":', {side}_pid, ',"tid":', {side}_tid,
+    return f"""concat(',"pid":', {side}_pid, ',"tid":', {side}_tid,
                       ',"ts":', {_microseconds(f"{side}_ts")}) AS {side}"""
 
 

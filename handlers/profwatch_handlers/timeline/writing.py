@@ -21,9 +21,10 @@ from ..threads import map_ahead
 from ..writer import TableWriter
 from . import remarks
 from .budget import Census, Plan
+from .copying import Original, open_original
 from .cut import LAYERS, BadCut, Cut, TimelineError, spell_numbers
 from .drawing import Drawing
-from .index import Index, build_index
+from .index import Drawn, Index, build_index
 from .layout import Layout
 from .members import Member, Seat, seat
 from .output import TooLarge, open_output
@@ -89,6 +90,8 @@ class Timeline:
     ) -> None:
         self._db, self._scratch, self._cut, self._options = db, scratch, cut, options
         self._origin, self._seats = seat(members, cut.ranks)
+        #: Where the events of the last member lie, once they have been drawn.
+        self.drawn: Drawn | None = None
         self._steps: dict[int, tuple[Ranges, Ranges]] = {}
         if cut.steps is not None:
             known = set().union(*(known_steps(s.stored.manifest) for s in self._seats))
@@ -126,9 +129,16 @@ class Timeline:
             done += rows
             progress(done, total)
 
+        def lay_out(selection: Selection) -> Layout | Original:
+            if original := open_original(selection):
+                originals.enter_context(original.file)
+                return original
+            with self._db.cursor() as db:
+                return Layout(db, selection, Path(tempfile.mkdtemp(dir=self._scratch)))
+
         # The next rank is laid out while this one is drawn.
-        layouts = map_ahead(self._lay_out, self._selections(plan), int(self._options.cores > 1))
-        with ExitStack() as stack:
+        layouts = map_ahead(lay_out, self._selections(plan), int(self._options.cores > 1))
+        with ExitStack() as originals, ExitStack() as stack:
             if total > FEW_EVENTS:
                 stack.enter_context(without_limit(self._db, self._options))
             output = stack.enter_context(open_output(out, self._cut.max_size, self._scratch))
@@ -136,9 +146,13 @@ class Timeline:
             output.write('{"traceEvents":[\n')
             drawing = Drawing(self._db, output, self._options.cores)
             for layout in layouts:
-                drawing.add(layout, advance)
                 tally.update(layout.selection.index.tally)
-                tally.update(layout.tally)
+                if isinstance(layout, Original):
+                    tally.update(layout.drawn.tally)
+                    drawing.copy(layout, advance)
+                else:
+                    tally.update(layout.tally)
+                    self.drawn = drawing.add(layout, advance)
             if drawing.empty and plan.end_ns is not None:
                 raise TooLarge
             other = json.dumps(self._other_data(plan, +tally), separators=(",", ":"))
@@ -147,10 +161,6 @@ class Timeline:
         problems = remarks.about_size(plan, self._cut.max_size) + remarks.about_events(tally)
         dropped = remarks.dropped(plan)
         return Written(out.stat().st_size, output.size, self._origin, dropped, problems)
-
-    def _lay_out(self, selection: Selection) -> Layout:
-        with self._db.cursor() as db:
-            return Layout(db, selection, Path(tempfile.mkdtemp(dir=self._scratch)))
 
     def _rows(self, plan: Plan) -> int:
         return sum(piece.rows for s in self._selections(plan) for piece in s.pieces)

@@ -1,0 +1,87 @@
+"""A result's own timeline as a source for others: to renumber its lines beats drawing them anew."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from isal import igzip_lib, isal_zlib
+
+from .index import Drawn, Index
+from .selection import Selection
+
+TIMELINE = "timeline.json.gz"
+
+_READ_BYTES = 1_000_000
+_LINES_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Original:
+    selection: Selection
+    drawn: Drawn
+    #: Held open, since the file may be pruned at any time.
+    file: BinaryIO
+
+    def lines(self) -> Iterator[bytes]:
+        """All but the metadata, in stretches of whole lines."""
+        # glibc keeps twice as much free memory as the largest block that it has seen freed. This
+        # one, which is never touched, spares each stretch the cost of fresh pages.
+        np.empty(8 * _LINES_BYTES, np.uint8)
+        inflate = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
+        unfinished: list[bytes] = []
+        with self.file:
+            for packed in _blocks(self.file, self.drawn.start, self.drawn.end):
+                while text := inflate.decompress(packed, _LINES_BYTES):
+                    packed, end = b"", text.rfind(b",\n")
+                    if end >= 0:
+                        yield b"".join([*unfinished, memoryview(text)[:end]])
+                        unfinished.clear()
+                    unfinished.append(text[max(end, 0) :])
+        yield b"".join(unfinished)
+
+
+def open_original(selection: Selection) -> Original | None:
+    """None if the selection is not the whole result, or its files are not as they were written."""
+    drawn = selection.index.drawn
+    if drawn is None or not selection.is_whole or selection.seat.zero_ns > drawn.zero_ns:
+        return None
+    with suppress(OSError):
+        folder = selection.seat.stored.folder
+        if _source_bytes(folder, selection.index) != drawn.source_bytes:
+            return None
+        file = (folder / TIMELINE).open("rb")
+        if _crc(file, drawn.start, drawn.end) == drawn.crc:
+            return Original(selection, drawn, file)
+        file.close()
+    return None
+
+
+def as_original(folder: Path, index: Index, drawn: Drawn | None) -> Drawn | None:
+    """What the index keeps of the result's own timeline, just written with no layer left out."""
+    if drawn is None or any(piece.first_ns < drawn.zero_ns for piece in index.pieces):
+        return None
+    with (folder / TIMELINE).open("rb") as file:
+        crc = _crc(file, drawn.start, drawn.end)
+    return replace(drawn, crc=crc, source_bytes=_source_bytes(folder, index))
+
+
+def _source_bytes(folder: Path, index: Index) -> int:
+    return sum((folder / piece.path).stat().st_size for piece in index.pieces)
+
+
+def _crc(file: BinaryIO, start: int, end: int) -> int:
+    crc = 0
+    for block in _blocks(file, start, end):
+        crc = isal_zlib.crc32(block, crc)
+    return crc
+
+
+def _blocks(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
+    file.seek(start)
+    while block := file.read(min(_READ_BYTES, end - file.tell())):
+        yield block
