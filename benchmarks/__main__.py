@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import importlib
 import os
 import pkgutil
@@ -11,6 +12,9 @@ import re
 import sys
 import tempfile
 from pathlib import Path
+
+import profwatch
+import profwatch_handlers
 
 from . import cases
 from .bench import Bench
@@ -44,6 +48,8 @@ def main() -> int:
     # Two cores whatever the machine has, and none of its own settings.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     os.environ["PROFWATCH_CONFIG"] = os.devnull
+    for package in (profwatch, profwatch_handlers):  # as installing does, and has for the peers
+        compileall.compile_dir(package.__path__[0], quiet=1)
     print(hardware())
     missed = []
     with tempfile.TemporaryDirectory(prefix="profwatch-inputs-") as made:
