@@ -1,3 +1,4 @@
+import contextlib
 import ctypes
 import os
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 
 from profwatch.settings.parsing import Workers as WorkerSettings
 from profwatch.workers import Task, TaskFailed, Workers, WorkerStopped
+from profwatch.workers.server import started_ahead
 from support.daemon import eventually
 from support.needs import REPOSITORY, program
 
@@ -43,6 +45,29 @@ def test_by_default_a_worker_has_the_lowest_priorities(workers):
     program("ionice")
     task = Task("support.tasks:priorities", priority=WorkerSettings().priority)
     assert workers.run(task) == (19, os.SCHED_IDLE, "idle")
+
+
+def test_the_fork_server_imports_at_the_workers_priority_but_keeps_its_own():
+    program("ionice")
+    with contextlib.closing(Workers(WorkerSettings())) as workers:
+        workers.warm()
+        [server] = [p for p in psutil.Process().children() if p.cmdline()[-1:] == ["idle"]]
+
+        def policies():
+            return {os.sched_getscheduler(thread.id) for thread in server.threads()}
+
+        eventually(lambda: os.SCHED_IDLE in policies(), pause=0.005)
+        nice, policy, _ = workers.run(Task("support.tasks:priorities", priority="normal"))
+        assert (nice, policy) == (os.getpriority(os.PRIO_PROCESS, 0), os.sched_getscheduler(0))
+
+
+@pytest.mark.parametrize("used", [True, False])
+def test_a_server_started_ahead_is_the_only_one_and_is_not_left_behind(used):
+    before = set(psutil.Process().children())
+    with started_ahead(), contextlib.closing(Workers(WorkerSettings(priority="normal"))) as workers:
+        [server] = set(psutil.Process().children()) - before
+        assert not used or workers.run(Task(os.getppid)) == server.pid
+    assert not server.is_running()
 
 
 def test_an_exception_comes_back_as_text(workers, tmp_path):

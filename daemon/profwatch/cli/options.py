@@ -6,13 +6,14 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..catalog import Catalog, open_catalog
-from ..settings import Settings, load_settings, values
-from ..state import State
+if TYPE_CHECKING:  # imported on first use: `scan` starts its workers before, and help needs none
+    from ..catalog import Catalog
+    from ..settings import Settings
+    from ..state import State
 
 Command = Callable[..., Any]
 
@@ -26,6 +27,8 @@ class Context:
 
     def load(self, flags: dict[str, object] | None = None) -> Settings:
         """Read the settings afresh, with a command's own flags by dotted name."""
+        from ..settings import load_settings
+
         return load_settings(self.config_flag, {"state": self.state_flag, **(flags or {})})
 
     @functools.cached_property
@@ -34,10 +37,14 @@ class Context:
 
     @property
     def state(self) -> State:
+        from ..state import State
+
         return State(self.settings.state_dir)
 
     def catalog(self) -> Catalog:
         """Read-only. Use it in a `with`."""
+        from ..catalog import open_catalog
+
         return open_catalog(self.state)
 
 
@@ -83,5 +90,14 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in newe
             self.fail(f"{value!r}: {error}.", param, ctx)
 
 
-SIZE = Parsed("size", values.size)
-DURATION = Parsed("duration", values.duration)
+def _as_in_settings(name: str) -> Parsed:
+    def parse(value: Any) -> object:
+        from ..settings import values
+
+        return getattr(values, name)(value)
+
+    return Parsed(name, parse)
+
+
+SIZE = _as_in_settings("size")
+DURATION = _as_in_settings("duration")

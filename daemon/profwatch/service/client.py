@@ -15,6 +15,7 @@ from ..logs import configure_logging
 from ..settings import Settings
 from ..state import Locked, State
 from ..workers import Workers
+from ..workers.server import stop_ahead
 from .control import address
 from .requests import Ticket
 
@@ -37,7 +38,7 @@ def perform(
         try:
             lock = state.lock(name)
         except Locked:
-            pass
+            stop_ahead()
         else:
             with lock:
                 return alone(settings, Ticket(name, payload, progress), needs_workers)

@@ -40,7 +40,9 @@ def work(connection: Connection, parent: int) -> None:
 
     try:
         task: Task = connection.recv()
-        _give_way(task.priority)
+        with contextlib.suppress(OSError):  # when memory runs out, this goes before a training job
+            Path("/proc/self/oom_score_adj").write_text("1000")
+        give_way(task.priority)
         name = task.function
         function = pkgutil.resolve_name(name) if isinstance(name, str) else name
         extra = {"progress": progress} if task.reports_progress else {}
@@ -61,9 +63,8 @@ def _errno(error: Exception) -> int | None:
     return next((n for n in (errno.ENOSPC, errno.EDQUOT) if os.strerror(n) in str(error)), None)
 
 
-def _give_way(priority: str | None) -> None:
-    with contextlib.suppress(OSError):  # when memory runs out, this goes before a training job
-        Path("/proc/self/oom_score_adj").write_text("1000")
+def give_way(priority: str | None) -> None:
+    """On Linux this holds for the calling thread, and for those that it starts later."""
     if priority not in _IO_PRIORITY:
         return
     os.setpriority(os.PRIO_PROCESS, 0, 19)

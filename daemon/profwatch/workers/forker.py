@@ -15,19 +15,24 @@ import select
 import signal
 import socket
 import sys
+import threading
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from .child import work
+from .child import give_way, work
+
+#: A few tasks import only the readers that they need. From this one on, all are loaded already.
+_MANY = 6
 
 
-def serve(control: socket.socket) -> None:
+def serve(control: socket.socket, priority: str = "normal") -> None:
     woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda number, frame: None)
-    _preload(["profwatch.service.parse_tasks", "profwatch_handlers.pipeline"])
-    with contextlib.suppress(Exception):
-        importlib.import_module("profwatch_handlers.engine").open_ahead()
+    # On a thread, since a priority cannot be raised again, and this one must be quick to kill.
+    preparing = threading.Thread(target=_prepare, args=[priority])
+    preparing.start()
+    preparing.join()
     lifelines: dict[int, int] = {}
     killed: set[int] = set()
     forks = 0
@@ -46,7 +51,7 @@ def serve(control: socket.socket) -> None:
                 if not fds:
                     return
                 channel, lifeline = fds
-                if (forks := forks + 1) == 2:  # a single parse imports only what it needs
+                if (forks := forks + 1) == _MANY:
                     _preload(_readers())
                 pid = _fork(
                     channel, [control.fileno(), woken, waker, lifeline, *lifelines.values()]
@@ -56,6 +61,13 @@ def serve(control: socket.socket) -> None:
     finally:
         for pid in lifelines:
             _kill(pid)
+
+
+def _prepare(priority: str) -> None:
+    give_way(priority)
+    _preload(["profwatch.service.parse_tasks", "profwatch_handlers.pipeline"])
+    with contextlib.suppress(Exception):
+        importlib.import_module("profwatch_handlers.engine").open_ahead()
 
 
 def _preload(modules: list[str]) -> None:
@@ -121,5 +133,5 @@ def _tell(lifeline: int, number: int) -> None:
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])
     os._exit(0)

@@ -7,8 +7,6 @@ import dataclasses
 import os
 import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..errors import ProfwatchError
+from . import server
 from .task import Task
 
 if TYPE_CHECKING:  # the fork server starts sooner without them
@@ -55,7 +54,7 @@ class Workers:
     def __init__(self, settings: parsing.Workers) -> None:
         self.settings = settings
         self._lock = threading.Lock()
-        self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._server: server.Server | None = None
         self._running = 0
         self._used = 0.0
         self._closed = False
@@ -107,37 +106,16 @@ class Workers:
     def _control(self) -> socket.socket:
         if self._closed:
             raise Cancelled("The service is stopping.")
-        if self._server and self._server[0].poll() is not None:
+        if self._server and self._server.process.poll() is not None:
             self._stop_server()
-        if self._server is None:
-            ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            with theirs:
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", f"{__package__}.forker", str(theirs.fileno())],
-                    pass_fds=[theirs.fileno()],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    env=_environment(),
-                    process_group=0,  # Ctrl-C is for the daemon, which then stops its workers
-                )
-            self._server = process, ours
+        self._server = self._server or server.start(self.settings.priority)
         self._used = time.monotonic()
-        return self._server[1]
+        return self._server.control
 
     def _stop_server(self) -> None:
-        if self._server:
-            (process, control), self._server = self._server, None
-            control.close()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_DYING if self._running else 0)
-            process.kill()
-            process.wait()
-
-
-def _environment() -> dict[str, str]:
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("NOTIFY_", "WATCHDOG_"))}
-    # A process with threads cannot fork safely, and NumPy's would start at import.
-    return inherited | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": ":".join(filter(None, sys.path))}
+        stopping, self._server = self._server, None
+        if stopping:
+            stopping.stop(_DYING if self._running else 0)
 
 
 def _supervise(

@@ -8,7 +8,6 @@ import click
 from ...errors import UsageError
 from ...text import printable
 from ..options import Context, with_context, with_format
-from ..outcomes import print_outcomes
 from ..progress import rounds_bar
 
 
@@ -27,9 +26,17 @@ def command(context: Context, roots: tuple[str, ...], ray: str | None, format: s
     Only what is new or has changed is read. A running daemon does the work itself. Without a ROOT,
     those in the settings are scanned. Exits with 1 if a profile has failed.
     """
+    from ...workers.server import started_ahead
+
+    with started_ahead():
+        _scan(context, roots, ray, format)
+
+
+def _scan(context: Context, roots: tuple[str, ...], ray: str | None, format: str) -> None:
     from profwatch_handlers.layout import holder_of
 
     from ...service.client import perform
+    from ..outcomes import print_outcomes
 
     named = [
         holder_of(Path(os.path.abspath(root))) if os.path.isdir(root) else root for root in roots
