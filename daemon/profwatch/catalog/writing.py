@@ -6,6 +6,7 @@ import contextlib
 import logging
 import sqlite3
 import sys
+from typing import Any
 
 from ..state import State
 from .database import Catalog, DamagedCatalog, applied_migrations, explain
@@ -97,5 +98,16 @@ def _migrate(connection: sqlite3.Connection) -> None:
 
     migrations = sqlite_utils.Migrations("profwatch")
     for name, script in MIGRATIONS.items():
-        migrations(name=name)(lambda db, script=script: db.executescript(script))
+        migrations(name=name)(lambda db, script=script: _run(script, db))
     migrations.apply(sqlite_utils.Database(connection, execute_plugins=False))
+
+
+def _run(script: str, db: Any) -> None:
+    """sqlite-utils would look for a statement's end at every character, which is slow."""
+    statement = ""
+    for part in script.split(";"):
+        statement += f"{part};"
+        if sqlite3.complete_statement(statement):
+            db.execute(statement)
+            statement = ""
+    db.execute(statement)

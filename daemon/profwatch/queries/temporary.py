@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from profwatch_handlers.layout import holder_of
+from profwatch_handlers.layout import holder_of, recognise
 
 from ..catalog import Catalog, NoCatalog, NotCatalogued, Target, open_catalog, resolve_target, under
 from ..errors import ProfwatchError, UsageError
@@ -89,7 +89,8 @@ def _scan(
         storage=replace(defaults.storage, min_free=0),
         log=settings.log,
     )
-    perform(own, "scan", {"paths": [str(path) for path in paths]}, progress)
+    may_name_jobs = not all(map(recognise, paths))
+    perform(own, "scan", {"paths": list(map(str, paths)), "finish": may_name_jobs}, progress)
 
 
 def _parsed(catalog: Catalog, path: Path) -> Target:

@@ -14,8 +14,13 @@ if TYPE_CHECKING:
 _OPEN = "status IN ('queued', 'parsing')"
 
 
-def await_rounds(service: Service, condition: str, parameters: list[Any]) -> Generator[Row]:
-    """Yields the profiles and bytes that are left, until none that meets a condition is open."""
+def await_rounds(
+    service: Service, condition: str, parameters: list[Any], *, finish: bool = True
+) -> Generator[Row]:
+    """Yields the profiles and bytes that are left, until none that meets a condition is open.
+
+    With `finish`, it then waits for what follows from them, such as their jobs.
+    """
     while True:
         rows = service.catalog.rows(
             "SELECT root, count(*) AS profiles, total(source_bytes) AS bytes "
@@ -38,7 +43,7 @@ def await_rounds(service: Service, condition: str, parameters: list[Any]) -> Gen
             "stage": service.paused or (reports[0][0] if reports else "read"),
         }
     # Every extension is asked each time, so that they finish side by side.
-    while not all([extension.finish() for extension in service.extensions]):  # noqa: C419
+    while finish and not all([each.finish() for each in service.extensions]):  # noqa: C419
         yield {"profiles": 0, "bytes": 0, "stage": "finish"}
 
 

@@ -43,7 +43,7 @@ class Scanning(Extension):
                 "AND (p.path = top OR p.path > top || '/'))"
             )
             hasten(service.catalog, condition, [])
-            yield from await_rounds(service, condition, [])
+            yield from await_rounds(service, condition, [], finish=payload.get("finish", True))
             skipped = {path: why for _, each in surveys for path, why in each.items()}
             return {"profiles": outcomes(service, condition, []), "skipped": skipped}
         finally:

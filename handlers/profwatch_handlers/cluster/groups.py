@@ -21,12 +21,14 @@ def is_hash(group: str) -> bool:
 @functools.lru_cache(maxsize=1 << 14)
 def group_hash(name: str) -> str:
     """The number that CANN's profiler gives a group's name: two 32-bit polynomial hashes."""
-    if is_hash(name):
-        return name
-    high = low = 0
-    for byte in name.encode(errors="replace"):
+    return name if is_hash(name) else str(_hash(name.encode(errors="replace")))
+
+
+def _hash(text: bytes, of_prefix: int = 0) -> int:
+    high, low = of_prefix >> 32, of_prefix & _MASK
+    for byte in text:
         high, low = (high * 29 + byte) & _MASK, (low * 131 + byte) & _MASK
-    return str(high << 32 | low)
+    return high << 32 | low
 
 
 def is_unique_to_a_run(group: str) -> bool:
@@ -36,8 +38,9 @@ def is_unique_to_a_run(group: str) -> bool:
 
 @functools.cache
 def _counted_names() -> frozenset[str]:
-    names = ["hccl_world_group", *(f"group_name_{n}" for n in range(4096))]
-    return frozenset(map(group_hash, names))
+    prefix = _hash(b"group_name_")
+    counted = (str(_hash(b"%d" % n, prefix)) for n in range(4096))
+    return frozenset([group_hash("hccl_world_group"), *counted])
 
 
 def declared_groups(metadata: Mapping[str, Any]) -> dict[str, tuple[str | None, list[int]]]:
