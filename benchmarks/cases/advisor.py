@@ -31,7 +31,7 @@ def run(bench: Bench) -> None:
             program, "cluster", "-m", "all", "-d", copy, "-o", bench.fresh()
         ),
     }
-    ours, theirs, _ = bench.race("Advice on two ranks", contenders, rounds=1).values()
+    ours, theirs, _ = bench.race("Advice on two ranks", contenders).values()
     bench.at_least("advice: times faster than msprof-analyze", theirs.wall / ours.wall, 15)
     contenders = {
         "`profwatch compare`, parsing both": lambda: profwatch(
@@ -41,5 +41,5 @@ def run(bench: Bench) -> None:
             program, "compare", "-d", copy / second, "-bp", copy / first, "-o", bench.fresh()
         ),
     }
-    ours, theirs = bench.race("Comparing two ranks", contenders, rounds=1).values()
+    ours, theirs = bench.race("Comparing two ranks", contenders).values()
     bench.at_least("comparison: times faster than msprof-analyze", theirs.wall / ours.wall, 15)

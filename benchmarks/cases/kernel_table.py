@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .. import peers
 from ..bench import KERNELS, Bench
-from ..measure import python
+from ..measure import profwatch, python
 
 _GAP_US = 1_000_000
 
@@ -24,8 +24,12 @@ def run(bench: Bench) -> None:
             peers.PANDAS_GROUP_BY, root / "rank" / KERNELS, theirs
         ),
         "`profwatch scan`": lambda: bench.scan(root, state),
+        "DuckDB alone, CSV to Parquet": lambda: python(
+            peers.BARE_CONVERSION, root / "rank" / KERNELS, bench.scratch / "bare.parquet"
+        ),
+        "`profwatch ops` afterwards": lambda: profwatch("ops", 1, "--state", state),
     }
-    pandas, ours = bench.race("200 MB kernel table", contenders).values()
+    pandas, ours, *_ = bench.race("200 MB kernel table", contenders).values()
     bench.at_least("kernel table: times faster than pandas", pandas.wall / ours.wall, 2)
     rows = bench.sql(
         state, "SELECT op_type, core, count, min_ns, max_ns FROM op_stats ORDER BY 1, 2"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import shutil
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -25,6 +26,7 @@ from .sources import Aspect
 from .store import Stored, create_views
 from .summaries import summarise
 from .timeline import store_activity, write_automatic_timeline
+from .timeline.automatic import workload
 from .workspace import Workspace
 from .writer import TableWriter
 
@@ -181,23 +183,25 @@ def _analyse(work: Workspace, begin: Callable[[str], None]) -> None:
     describe(work)
     if not work.options.timeline_size:
         _summarise(work)
-    elif work.options.cores > 1 and work.manifest.event_count in _SIDE_BY_SIDE:
+    elif work.options.cores > 1 and workload(work.manifest) in _SIDE_BY_SIDE:
         with ThreadPoolExecutor(1) as pool:
-            summaries = pool.submit(_summarise, work)
+            kernels_final = threading.Event()
+            summaries = pool.submit(_summarise, work, kernels_final.set)
+            summaries.add_done_callback(lambda _: kernels_final.set())
             begin("timeline")
-            write_automatic_timeline(work, summaries.result)
+            write_automatic_timeline(work, summaries.result, kernels_final.wait)
     else:
         _summarise(work)
         begin("timeline")
         write_automatic_timeline(work)
 
 
-def _summarise(work: Workspace) -> None:
+def _summarise(work: Workspace, kernels_final: Callable[[], None] = lambda: None) -> None:
     with ExitStack() as stack:
         if work.manifest.source_bytes > _LARGE_BYTES:
             share = int(work.options.engine_memory * _SUMMARIES_SHARE)
             stack.enter_context(engine.limited(work.db, share, work.options))
-        summarise(work)
+        summarise(work, kernels_final)
         diagnose(work)
         if work.options.timeline_size:
             store_activity(work)

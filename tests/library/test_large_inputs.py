@@ -58,6 +58,19 @@ def test_a_large_profile_on_two_cores_gives_the_same_result(tmp_path, monkeypatc
     assert drawn(large) == drawn(plain)
 
 
+def test_kernels_are_drawn_beside_the_summaries_only_once_they_are_complete(tmp_path, monkeypatch):
+    profile = write_rank(Job(ranks=2, steps=2, layers=2), 1, tmp_path / "root").path
+    (profile / "ASCEND_PROFILER_OUTPUT/trace_view.json").unlink()
+    table = profile / "ASCEND_PROFILER_OUTPUT/kernel_details.csv"
+    table.write_text(table.read_text().replace("Device_id", "Unknown", 1))
+    plain = parse(profile, tmp_path)
+    monkeypatch.setattr(pipeline, "_SIDE_BY_SIDE", ANY_SIZE)
+    large = parse(profile, tmp_path, cores=2)
+    assert all(name.startswith("derived/") for name in large.manifest.tables["kernels"])
+    assert large.manifest.rows == plain.manifest.rows
+    assert drawn(large) == drawn(plain)
+
+
 def test_a_long_table_is_split_into_files_in_order(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "_SPLITTING", writer._SPLITTING.replace("4", "1"))
     with engine.connect(tmp_path) as db:

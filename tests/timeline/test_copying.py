@@ -58,7 +58,7 @@ def without(parsed, pattern, folder):
 
 
 def merged(stored, out, cores=1):
-    offsets = [0, 1, 999_999_999, -3_000_000_007] * 3
+    offsets = [-3_000_000_007, 0, 1, 999_999_999] * 3  # the first is copied as it is
     members = [
         Member(Stored(stored.folder, replace(stored.manifest, rank=rank)), offset, "a note")
         for rank, offset in enumerate(offsets)
@@ -109,6 +109,14 @@ def test_a_timeline_that_cannot_be_trusted_is_passed_over(harm, tmp_path):
         automatic(parsed).unlink()
     (parsed.folder / INDEX).write_text(json.dumps(index))
     assert merged(parsed.stored, tmp_path / "job.json") == expected
+
+
+def test_a_copy_keeps_to_the_size_asked_for(tmp_path):
+    parsed, out = parse_trace(EVENTS, tmp_path), tmp_path / "cut.json.gz"
+    whole = write_timeline([Member(parsed.stored)], out)
+    assert out.read_bytes() == automatic(parsed).read_bytes()
+    smaller = write_timeline([Member(parsed.stored)], out, Cut(max_size=whole.json_bytes - 1))
+    assert smaller.dropped and len(gzip.decompress(out.read_bytes())) < whole.json_bytes
 
 
 def test_a_trimmed_timeline_is_not_taken_for_the_whole(tmp_path):

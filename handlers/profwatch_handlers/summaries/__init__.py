@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ..workspace import Workspace
 from .apis import api_stats
 from .communication import comm_stats
@@ -18,14 +20,18 @@ from .tracks import read_tracks
 __all__ = ["DERIVED_TABLES", "summarise"]
 
 
-def summarise(work: Workspace) -> None:
-    """Fill `manifest.rows`, store the derived tables, and give kernels their step and device."""
+def summarise(work: Workspace, kernels_final: Callable[[], None] = lambda: None) -> None:
+    """Fill `manifest.rows`, store the derived tables, and give kernels their step and device.
+
+    After it has called `kernels_final` it changes no table that a reader gave.
+    """
     tracks = read_tracks(work)
     memory = memory_stats(work)
     device = only_device(work, tracks, memory)
     derive_kernels(work, tracks)
     marks = find_marks(work, tracks, device)
     complete_kernels(work, tracks, marks, device)
+    kernels_final()
     coverage = kernel_coverage(work)
     work.manifest.rows |= {
         "steps": steps(work, marks, device, coverage),

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..engine import Database, connect
-from ..manifest import Artifact
+from ..manifest import Artifact, Manifest
 from ..options import Options
 from ..problems import Problem
 from ..store import Stored
@@ -24,32 +24,46 @@ from .stored import SPANS
 from .writing import ENGINE_MEMORY, FEW_EVENTS, Timeline
 
 
+def workload(manifest: Manifest) -> int:
+    """In events. Without any the kernels are drawn, and each takes the memory of about two."""
+    return manifest.event_count or 2 * sum(part.counts.get("kernels", 0) for part in manifest.parts)
+
+
 def write_automatic_timeline(
-    work: Workspace, await_summaries: Callable[[], None] | None = None
+    work: Workspace,
+    await_summaries: Callable[[], None] | None = None,
+    await_kernels: Callable[[], object] | None = None,
 ) -> None:
-    """With `await_summaries` they are still being made, and until it returns `work` is theirs."""
+    """With `await_summaries` they are still being made, and until it returns `work` is theirs.
+
+    `await_kernels` may return sooner, once they have done with changing `kernels`.
+    """
     with ExitStack() as stack:
         db, options = work.db, work.options
-        if await_summaries or work.manifest.event_count > FEW_EVENTS:
+        if await_summaries or workload(work.manifest) > FEW_EVENTS:
             options = replace(options, engine_memory=min(options.engine_memory, ENGINE_MEMORY))
             scratch = Path(tempfile.mkdtemp(dir=work.out.scratch))
             db = stack.enter_context(closing(connect(scratch, options)))
         wait = await_summaries or (lambda: None)
-        problems = _write(db, options, work, wait)
+        problems = _write(db, options, work, wait, await_kernels or wait)
     wait()
     for problem in problems:
         work.report(problem)
 
 
 def _write(
-    db: Database, options: Options, work: Workspace, await_summaries: Callable[[], None]
+    db: Database,
+    options: Options,
+    work: Workspace,
+    await_summaries: Callable[[], None],
+    await_kernels: Callable[[], object],
 ) -> list[Problem]:
     def store_spans(rows: Iterable[Mapping[str, Any]]) -> list[str]:
         await_summaries()
         work.add(SPANS, rows)
         return work.manifest.tables[SPANS.name]
 
-    index = build_index(db, work.folder, work.manifest, store_spans, await_summaries)
+    index = build_index(db, work.folder, work.manifest, store_spans, await_kernels)
     index.save(work.folder)
     if not index.rows:
         return about_events(index.tally)

@@ -27,6 +27,11 @@ class Original:
     #: Held open, since the file may be pruned at any time.
     file: BinaryIO
 
+    def packed(self) -> Iterator[bytes]:
+        """The same as `lines`, still deflated."""
+        with self.file:
+            yield from _blocks(self.file, self.drawn.start, self.drawn.end)
+
     def lines(self) -> Iterator[bytes]:
         """All but the metadata, in stretches of whole lines."""
         # glibc keeps twice as much free memory as the largest block that it has seen freed. This
@@ -34,14 +39,13 @@ class Original:
         np.empty(8 * _LINES_BYTES, np.uint8)
         inflate = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
         unfinished: list[bytes] = []
-        with self.file:
-            for packed in _blocks(self.file, self.drawn.start, self.drawn.end):
-                while text := inflate.decompress(packed, _LINES_BYTES):
-                    packed, end = b"", text.rfind(b",\n")
-                    if end >= 0:
-                        yield b"".join([*unfinished, memoryview(text)[:end]])
-                        unfinished.clear()
-                    unfinished.append(text[max(end, 0) :])
+        for packed in self.packed():
+            while text := inflate.decompress(packed, _LINES_BYTES):
+                packed, end = b"", text.rfind(b",\n")
+                if end >= 0:
+                    yield b"".join([*unfinished, memoryview(text)[:end]])
+                    unfinished.clear()
+                unfinished.append(text[max(end, 0) :])
         yield b"".join(unfinished)
 
 

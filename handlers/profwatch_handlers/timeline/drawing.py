@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
 from ..engine import Database
 from ..threads import helpers, map_ahead
@@ -49,7 +50,7 @@ class Drawing:
         numbering = self._name(selection, layout.lanes) if layout.batches else None
         if numbering is None:
             return None
-        start = self._output.position
+        start, size, crc = self._output.position, 0, 0
         places = [
             f',"pid":{pid},"tid":{tid}'
             for pid, tid in zip(numbering.pids.tolist(), numbering.tids.tolist(), strict=True)
@@ -66,9 +67,12 @@ class Drawing:
         with closing(map_ahead(draw, tasks, self._threads)) as blocks:
             for batch, block in zip(layout.batches, blocks, strict=True):
                 self._output.append(block)
+                size, crc = size + block.size, isal_zlib.crc32_combine(crc, block.crc, block.size)
                 advance(sum(piece.rows for piece in batch.pieces))
         lanes, tally, end = layout.lanes.tolist(), dict(layout.tally), self._output.position
-        return Drawn(selection.seat.zero_ns, lanes, layout.arrow_count, tally, start, end)
+        return Drawn(
+            selection.seat.zero_ns, lanes, layout.arrow_count, tally, start, end, size, crc
+        )
 
     def copy(self, original: Original, advance: Callable[[int], None]) -> None:
         """Writes the same text as `add` would."""
@@ -81,9 +85,12 @@ class Drawing:
         def prepare(lines: bytes) -> Block:
             return self._output.prepare([renumber(lines, shift)])
 
-        with closing(map_ahead(prepare, original.lines(), self._threads)) as blocks:
-            for block in blocks:
-                self._output.append(block)
+        if shift == Shift() and self._output.compress:
+            self._output.append_ready(original.packed(), drawn.text_bytes, drawn.text_crc)
+        else:
+            with closing(map_ahead(prepare, original.lines(), self._threads)) as blocks:
+                for block in blocks:
+                    self._output.append(block)
         advance(selection.index.rows)
 
     def _views(self, layout: Layout, batch: int, to: _Numbering) -> _Views:
@@ -156,9 +163,9 @@ def _lines(db: Database, selection: Selection, events: str, views: _Views) -> It
     queries = [spelling.plain, *([spelling.arrows] if "timeline_arrows" in views else [])]
     for query in queries:
         db.execute(query())
-        while rows := db.fetchmany(1024):
+        while rows := db.fetchmany(512):
             try:
-                text = b"".join(chain.from_iterable(rows))
+                text = b"".join(map(itemgetter(0), rows))
             except TypeError:  # a NULL; looking for one in advance would slow every row
                 text = b"".join(line for (line,) in rows if line)
                 if spelling.unusual not in queries:

@@ -80,9 +80,12 @@ class Drawn:
     lanes: list[int]
     arrows: int
     tally: dict[str, int]
-    #: Where in the file the lines after the metadata lie, and a checksum of those bytes.
+    #: Where in the file the lines after the metadata lie, and the size and CRC of their text.
     start: int
     end: int
+    text_bytes: int
+    text_crc: int
+    #: Of that stretch of the file.
     crc: int = 0
     #: The size of the files that they were drawn from.
     source_bytes: int = 0
@@ -126,7 +129,7 @@ def build_index(
     folder: Path,
     manifest: Manifest,
     store_spans: StoreSpans,
-    await_summaries: Callable[[], None] = lambda: None,
+    await_summaries: Callable[[], object] = lambda: None,
 ) -> Index:
     """`await_summaries` is called before any table is read that the summaries may change."""
     survey = _Survey(db, folder, manifest)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import secrets
-import shutil
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -39,12 +38,8 @@ class Output:
     """Blocks are joined into a single gzip member, since browsers refuse a second one."""
 
     def __init__(self, stream: IO[bytes], compress: bool, limit: int | None, scratch: Path) -> None:
-        self._stream, self._compress, self._limit, self._scratch = (
-            stream,
-            compress,
-            limit,
-            str(scratch),
-        )
+        self._stream, self._limit, self._scratch = stream, limit, str(scratch)
+        self.compress = compress
         self.size = self._crc = 0
         if compress:
             stream.write(_GZIP_HEADER)
@@ -60,33 +55,37 @@ class Output:
         deflate = isal_zlib.compressobj(1, wbits=-15)
         for part in parts:
             block.size += len(part)
-            if self._passes_limit(block):
+            if self._passes_limit(block.size):
                 break
-            if self._compress:
+            if self.compress:
                 block.crc = isal_zlib.crc32(part, block.crc)
-            block.data.write(deflate.compress(part) if self._compress else part)
-        if self._compress:
+            block.data.write(deflate.compress(part) if self.compress else part)
+        if self.compress:
             block.data.write(deflate.flush(isal_zlib.Z_SYNC_FLUSH))
         return block
 
     def append(self, block: Block) -> None:
         with block.data:
-            if self._passes_limit(block):
-                raise TooLarge
             block.data.seek(0)
-            shutil.copyfileobj(block.data, self._stream, 1 << 20)
-        self._crc = isal_zlib.crc32_combine(self._crc, block.crc, block.size)
-        self.size += block.size
+            self.append_ready(iter(lambda: block.data.read(1 << 20), b""), block.size, block.crc)
+
+    def append_ready(self, data: Iterable[bytes], size: int, crc: int) -> None:
+        """Takes the fields of a block, from wherever it is kept."""
+        if self._passes_limit(size):
+            raise TooLarge
+        self._stream.writelines(data)
+        self._crc = isal_zlib.crc32_combine(self._crc, crc, size)
+        self.size += size
 
     def write(self, text: str) -> None:
         self.append(self.prepare([respell_backslashes(text.encode())]))
 
     def finish(self) -> None:
-        if self._compress:
+        if self.compress:
             self._stream.write(_LAST_BLOCK + struct.pack("<II", self._crc, self.size % 2**32))
 
-    def _passes_limit(self, block: Block) -> bool:
-        return self._limit is not None and self.size + block.size > self._limit
+    def _passes_limit(self, size: int) -> bool:
+        return self._limit is not None and self.size + size > self._limit
 
 
 @contextmanager

@@ -22,9 +22,9 @@ _POWERS = 10 ** np.arange(1, 19)
 class Shift:
     """What to add. None of it is negative, so no number gets shorter."""
 
-    idents: int
-    flows: int
-    ns: int
+    idents: int = 0
+    flows: int = 0
+    ns: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Field:
 
 
 def renumber(lines: bytes, by: Shift) -> bytes | memoryview:
-    if by == Shift(0, 0, 0):
+    if by == Shift():
         return lines
     text = np.frombuffer(lines, np.uint8)
     breaks = np.flatnonzero(text == ord("\n"))

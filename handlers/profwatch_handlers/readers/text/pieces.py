@@ -32,6 +32,8 @@ from .lane import Lane, open_lane
 PIECE_BYTES = 8 * MB
 #: What one piece in flight takes of the engine's memory.
 _ENGINE_BYTES = 40 * MB
+#: Up to this size a file is not worth sharing between two cores.
+_ONE_PIECE_BYTES = 4 * MB
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def convert(
     else:
         content.skip(offset)
         told, adrift = 0, bool(done) and done[-1][1].adrift
-        for start, note in _convert(reading, content, converter, folder, offset, adrift):
+        for start, note in _convert(reading, file, content, converter, folder, offset, adrift):
             done.append((folder / f"{start}.parquet", note))
             if start or not note.last:  # a file of one piece has nothing to resume
                 _save(folder, start, note)
@@ -113,6 +115,7 @@ def check_slices(reading: Reading) -> None:
 
 def _convert(
     reading: Reading,
+    file: FileInfo,
     content: Content,
     converter: Converter,
     folder: Path,
@@ -123,8 +126,10 @@ def _convert(
     left: Bytes = b""
     with ExitStack() as stack:
         lane = stack.enter_context(open_lane(reading.db))
+        # A little over half, since the first piece ends at its last whole record.
+        half = PIECE_BYTES if content.decoded else max(int(file.size * 0.52), _ONE_PIECE_BYTES)
         # No record within one piece can then be over the limit.
-        pieces = _pieces(content, converter, offset, max(64, min(PIECE_BYTES, limit)))
+        pieces = _pieces(content, converter, offset, max(64, min(PIECE_BYTES, half, limit)))
         for piece, rows in _attempts(reading.options, lane, pieces, converter, folder, stack):
             damage = Damage()
             start, end = piece.offset - len(left), piece.offset + piece.size
