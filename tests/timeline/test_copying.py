@@ -29,6 +29,7 @@ EVENTS = [
     flow("f", 1, 500, tid=2),
     flow("s", 2, 2),
 ]
+WRONG = {"lanes": [1], "start": 2**70, "end": 0, "zero_ns": 2**70, "text_crc": 1}
 NUMBERS = st.integers(0, 17).flatmap(lambda n: st.integers(max(10**n - 3, 0), 10**n + 2))
 
 
@@ -92,10 +93,10 @@ def test_real_ranks_are_copied(case, pattern, tmp_path):
     )
 
 
-@pytest.mark.parametrize("harm", ["flipped", "cut", "pruned", "earlier index"])
+@pytest.mark.parametrize("harm", ["flipped", "cut", "pruned", "earlier index", *WRONG])
 def test_a_timeline_that_cannot_be_trusted_is_passed_over(harm, tmp_path):
     parsed = parse_trace(EVENTS, tmp_path)
-    expected = merged(parsed.stored, tmp_path / "job.json")
+    expected = merged(parsed.stored, tmp_path / "job.json.gz")
     index = json.loads((parsed.folder / INDEX).read_text())
     data, at = bytearray(automatic(parsed).read_bytes()), index["drawn"]["start"] + 20
     if harm == "flipped":
@@ -104,11 +105,13 @@ def test_a_timeline_that_cannot_be_trusted_is_passed_over(harm, tmp_path):
         del data[at:]
     elif harm == "earlier index":
         del index["drawn"]
+    elif harm in WRONG:
+        index["drawn"][harm] = WRONG[harm]
     automatic(parsed).write_bytes(data)
     if harm == "pruned":
         automatic(parsed).unlink()
     (parsed.folder / INDEX).write_text(json.dumps(index))
-    assert merged(parsed.stored, tmp_path / "job.json") == expected
+    assert merged(parsed.stored, tmp_path / "job.json.gz") == expected
 
 
 def test_a_copy_keeps_to_the_size_asked_for(tmp_path):

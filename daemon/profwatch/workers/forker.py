@@ -16,9 +16,11 @@ import signal
 import socket
 import sys
 import threading
+import time
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
+from ..state import UMASK
 from .child import give_way, work
 
 #: A few tasks import only the readers that they need. From this one on, all are loaded already.
@@ -26,6 +28,7 @@ _MANY = 6
 
 
 def serve(control: socket.socket, priority: str = "normal") -> None:
+    os.umask(UMASK)  # it may have been started before its parent took the state's lock
     woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda number, frame: None)
@@ -33,6 +36,8 @@ def serve(control: socket.socket, priority: str = "normal") -> None:
     preparing = threading.Thread(target=_prepare, args=[priority])
     preparing.start()
     preparing.join()
+    while os.path.exists(f"/proc/self/task/{preparing.native_id}"):  # no fork until it is gone
+        time.sleep(0.001)
     lifelines: dict[int, int] = {}
     killed: set[int] = set()
     forks = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -54,12 +54,12 @@ def open_original(selection: Selection) -> Original | None:
     drawn = selection.index.drawn
     if drawn is None or not selection.is_whole or selection.seat.zero_ns > drawn.zero_ns:
         return None
-    with suppress(OSError):
+    with suppress(OSError, ValueError):  # the latter: an offset that no file has
         folder = selection.seat.stored.folder
         if _source_bytes(folder, selection.index) != drawn.source_bytes:
             return None
         file = (folder / TIMELINE).open("rb")
-        if _crc(file, drawn.start, drawn.end) == drawn.crc:
+        if _crc(file, drawn) == drawn.crc:
             return Original(selection, drawn, file)
         file.close()
     return None
@@ -69,23 +69,23 @@ def as_original(folder: Path, index: Index, drawn: Drawn | None) -> Drawn | None
     """What the index keeps of the result's own timeline, just written with no layer left out."""
     if drawn is None or any(piece.first_ns < drawn.zero_ns for piece in index.pieces):
         return None
+    drawn = replace(drawn, source_bytes=_source_bytes(folder, index))
     with (folder / TIMELINE).open("rb") as file:
-        crc = _crc(file, drawn.start, drawn.end)
-    return replace(drawn, crc=crc, source_bytes=_source_bytes(folder, index))
+        return replace(drawn, crc=_crc(file, drawn))
 
 
 def _source_bytes(folder: Path, index: Index) -> int:
     return sum((folder / piece.path).stat().st_size for piece in index.pieces)
 
 
-def _crc(file: BinaryIO, start: int, end: int) -> int:
-    crc = 0
-    for block in _blocks(file, start, end):
+def _crc(file: BinaryIO, drawn: Drawn) -> int:
+    crc = isal_zlib.crc32(ascii(astuple(replace(drawn, crc=0))).encode())
+    for block in _blocks(file, drawn.start, drawn.end):
         crc = isal_zlib.crc32(block, crc)
     return crc
 
 
 def _blocks(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
     file.seek(start)
-    while block := file.read(min(_READ_BYTES, end - file.tell())):
+    while block := file.read(max(0, min(_READ_BYTES, end - file.tell()))):
         yield block

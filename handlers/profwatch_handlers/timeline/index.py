@@ -85,7 +85,7 @@ class Drawn:
     end: int
     text_bytes: int
     text_crc: int
-    #: Of that stretch of the file.
+    #: Of that stretch of the file, and of the other fields.
     crc: int = 0
     #: The size of the files that they were drawn from.
     source_bytes: int = 0
