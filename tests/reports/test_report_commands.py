@@ -62,6 +62,16 @@ def test_a_path_needs_no_state_leaves_nothing_and_gives_the_same_report(site, tm
     assert [(row["rule"], row["rank"]) for row in temporary["findings"]] == [("slow_rank", 1)]
 
 
+def test_ranks_that_are_named_one_by_one_compare_the_same_without_their_job(site, tmp_path):
+    ranks = sorted(site.slow.iterdir())[:2]
+    catalogued = model("compare", *ranks, state=site.state.path)
+    temporary = model("compare", *ranks, state=tmp_path / "state")
+    for side in "ab":
+        assert catalogued[side].pop("job_id")
+        catalogued[side]["id"] = None
+    assert temporary == catalogued
+
+
 def test_a_catalogued_job_compares_with_a_path_that_is_not(site, tmp_path):
     deeper = write_rank(Job(ranks=2, steps=3, layers=2), 0, tmp_path).path
     count = site.rows("SELECT count(*) FROM profiles")
