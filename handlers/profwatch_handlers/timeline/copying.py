@@ -17,7 +17,8 @@ from .selection import Selection
 TIMELINE = "timeline.json.gz"
 
 _READ_BYTES = 1_000_000
-_LINES_BYTES = 1_000_000
+#: With less, threads spend their time handing each other the GIL.
+_LINES_BYTES = 4_000_000
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ from .renumbering import Shift, renumber
 from .selection import Batch, Selection
 from .spelling import Spelling, respell_backslashes
 
+#: More threads than this only wait for the one that inflates.
+_MOST_COPYING = 4
 #: Columns of arrays, by the name that a query knows them by.
 _Views = dict[str, dict[str, Any]]
 
@@ -88,7 +90,8 @@ class Drawing:
         if shift == Shift() and self._output.compress:
             self._output.append_ready(original.packed(), drawn.text_bytes, drawn.text_crc)
         else:
-            with closing(map_ahead(prepare, original.lines(), self._threads)) as blocks:
+            threads = min(self._threads, _MOST_COPYING)
+            with closing(map_ahead(prepare, original.lines(), threads)) as blocks:
                 for block in blocks:
                     self._output.append(block)
         advance(selection.index.rows)
