@@ -11,8 +11,9 @@ import time
 import pytest
 
 from profwatch.catalog import open_catalog
-from profwatch.service import core
+from profwatch.service import core, scanning
 from profwatch.service.extensions import Extension
+from profwatch.service.requests import Ticket
 from profwatch.settings import load_settings
 from profwatch.state import State
 from profwatch.watching import inotify, settling, tree
@@ -215,3 +216,33 @@ def test_a_stopped_catalog_needs_no_side_files_so_other_users_can_read_it(host):
         with pytest.raises(sqlite3.OperationalError, match="readonly"):
             catalog.execute("DELETE FROM profiles")
         assert sorted(host.state.path.iterdir()) == before
+
+
+@pytest.mark.parametrize(("patience", "shares"), [(PATIENCE, [1, 1]), (0, [2, 1])])
+def test_a_scan_shares_the_cores_among_all_that_its_search_finds(
+    host, start, monkeypatch, patience, shares
+):
+    host.configure({"workers.count": 2})
+    for seed in range(2):
+        capture(host.folder / f"elsewhere/{seed}", seed=seed)
+    service, given = start(), []
+    post, run = service.post, service.workers.run
+
+    def slowly(item):
+        post(item)
+        time.sleep(0.3 * (not callable(item)))
+
+    def noting(task, *rest):
+        if task.function.endswith(":parse"):
+            given.append(task.arguments[4].cores)
+            both_started.wait(PATIENCE)
+        return run(task, *rest)
+
+    both_started = threading.Barrier(2)
+    monkeypatch.setattr(scanning, "_FOR_THE_SEARCH", patience)
+    monkeypatch.setattr(service, "post", slowly)
+    monkeypatch.setattr(service.workers, "run", noting)
+    ticket = Ticket("scan", {"paths": [str(host.folder / "elsewhere")]}, lambda left: None)
+    service.requests.submit(ticket)
+    run_until(service, ticket.answer.done)
+    assert given == shares

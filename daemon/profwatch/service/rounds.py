@@ -43,12 +43,15 @@ class Rounds:
         #: Extensions' tasks, and the ids of running captures with data to read early.
         self.waiting: list[Work] = []
         self.early: dict[int, None] = {}
+        #: Until then only live captures are started.
+        self.held_until = 0.0
         self._starved: set[int] = set()
 
     def dispatch(self) -> None:
         down = self._service.roots.down()
         for priority in Priority:
-            while self._start_parse(priority, down):
+            may_start = priority == Priority.LIVE or time.monotonic() >= self.held_until
+            while may_start and self._start_parse(priority, down):
                 pass
             while self.waiting and self._slots.idle(down) > 0 and priority != Priority.LIVE:
                 self._slots.start(self.waiting.pop(0))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Generator, Mapping
 from concurrent.futures import Future
 from pathlib import Path
@@ -16,6 +17,10 @@ from ..watching.tree import Tree
 from .awaiting import await_rounds, outcomes
 from .extensions import Extension, Request
 
+#: Cores are shared out among the queued profiles, so the first that is found waits for the rest
+#: of the search, though no longer than this.
+_FOR_THE_SEARCH = 0.5
+
 
 class Scanning(Extension):
     def requests(self) -> Mapping[str, Request]:
@@ -25,9 +30,11 @@ class Scanning(Extension):
         service = self.service
         ended: list[Future[Any]] = []
         named = [Path(name) for name in payload["paths"]]
+        service.rounds.held_until = time.monotonic() + _FOR_THE_SEARCH
         service.in_thread(lambda: [self._survey(path) for path in named], ended.append)
         while not ended:
             yield {"stage": "search"}
+        service.rounds.held_until = 0.0
         surveys = ended[0].result()
         # A table, since a shell pattern can name more paths than a query can have parameters.
         table = f"temp.scanned_{id(ended)}"
