@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..engine import Database, connect
+from ..engine import Database, connect, limited
 from ..manifest import Artifact, Manifest
 from ..options import Options
 from ..problems import Problem
@@ -42,8 +42,11 @@ def write_automatic_timeline(
         db, options = work.db, work.options
         if await_summaries or workload(work.manifest) > FEW_EVENTS:
             options = replace(options, engine_memory=min(options.engine_memory, ENGINE_MEMORY))
-            scratch = Path(tempfile.mkdtemp(dir=work.out.scratch))
-            db = stack.enter_context(closing(connect(scratch, options)))
+            if await_summaries:
+                scratch = Path(tempfile.mkdtemp(dir=work.out.scratch))
+                db = stack.enter_context(closing(connect(scratch, options)))
+            else:
+                stack.enter_context(limited(db, options.engine_memory, work.options))
         wait = await_summaries or (lambda: None)
         problems = _write(db, options, work, wait, await_kernels or wait)
     wait()

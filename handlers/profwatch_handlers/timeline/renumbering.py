@@ -15,7 +15,7 @@ from .lanes import Numbers
 
 Text = NDArray[np.uint8]
 
-_POWERS = 10 ** np.arange(1, 19)
+_POWERS = 10 ** np.arange(19)
 
 
 @dataclass(frozen=True)
@@ -45,37 +45,47 @@ def renumber(lines: bytes, by: Shift) -> bytes | memoryview:
     tids = _read(text, pids.ends + len(',"tid":'))
     micros = _read(text, tids.ends + len(',"ts":'))
     nanos = _read(text, micros.ends + len("."))
-    phases = text[breaks + len('\n{"ph":"')]
-    flows = _read(text, nanos.ends[(phases == ord("s")) | (phases == ord("f"))] + len(',"id":'))
 
-    carry, fraction = np.divmod(nanos.values + by.ns, 1000)
+    # A line that is no flow has an id of no digits, which stays 0.
     changes = [(pids, pids.values + by.idents), (tids, tids.values + by.idents)] * bool(by.idents)
-    changes += [(micros, micros.values + carry), (nanos, fraction)] * bool(by.ns)
-    changes += [(flows, flows.values + by.flows)] * bool(by.flows)
-    lengths = [
-        np.maximum(np.searchsorted(_POWERS, values, side="right") + 1, field.lengths)
-        for field, values in changes
-    ]
-    # A number that has grown gets its room before its last digit.
-    room = np.concatenate(
-        [
-            np.repeat(field.ends - 1, length - field.lengths)
-            for (field, _), length in zip(changes, lengths, strict=True)
-        ]
-    )
-    room.sort(kind="stable")
-    longer = np.insert(text, room, 0) if len(room) else text.copy()
-    for (field, values), length in zip(changes, lengths, strict=True):
-        _write(longer, field.ends + np.searchsorted(room, field.ends), length, values)
+    if by.ns:
+        carry, fraction = np.divmod(nanos.values + by.ns, 1000)
+        changes += [(micros, micros.values + carry), (nanos, fraction)]
+    if by.flows:
+        phases = text[breaks + len('\n{"ph":"')]
+        is_flow = (phases == ord("s")) | (phases == ord("f"))
+        flows = _read(text, nanos.ends + is_flow * len(',"id":'))
+        changes.append((flows, flows.values + is_flow * by.flows))
+
+    # By line and then by field, which is their order in the text.
+    ends = np.stack([field.ends for field, _ in changes], axis=1)
+    growth = np.stack([_growth(field, values) for field, values in changes], axis=1)
+    longer = np.insert(text, np.repeat(ends, growth.ravel()), 0) if growth.any() else text.copy()
+    ends += np.cumsum(growth).reshape(ends.shape)
+    for at, (field, values) in enumerate(changes):
+        _write(longer, ends[:, at].copy(), field.lengths + growth[:, at], values)
     return longer.data
 
 
 def _read(text: Text, starts: Numbers) -> _Field:
     ends, values = starts.copy(), np.zeros_like(starts)
     while (goes_on := (digits := text.take(ends) - np.uint8(ord("0"))) < 10).any():
-        values = np.where(goes_on, values * 10 + digits, values)
-        ends += goes_on
+        if goes_on.all():
+            values *= 10
+            values += digits
+            ends += 1
+        else:
+            values = np.where(goes_on, values * 10 + digits, values)
+            ends += goes_on
     return _Field(ends, ends - starts, values)
+
+
+def _growth(field: _Field, values: Numbers) -> Numbers:
+    """How many more digits the values take than the field has."""
+    growth = np.zeros_like(values)
+    while (over := values >= _POWERS.take(field.lengths + growth)).any():
+        growth += over
+    return growth
 
 
 def _write(text: Text, ends: Numbers, lengths: Numbers, values: Numbers) -> None:

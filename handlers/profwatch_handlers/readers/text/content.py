@@ -34,6 +34,7 @@ class Content:
         self._utf16: codecs.IncrementalDecoder | None = None
         self._gzip: igzip_lib.IgzipDecompressor | None = None
         self._held = b""
+        self._spare: Bytes = b""
         if stream.read(2) == b"\x1f\x8b":
             self._gzip = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
         stream.seek(0)
@@ -71,6 +72,10 @@ class Content:
     def unread(self, data: Bytes) -> None:
         self._held = bytes(data) + self._held
 
+    def give_back(self, data: Bytes) -> None:
+        """What `read` has returned, to be written over: a new buffer would first be zeroed."""
+        self._spare = data
+
     def skip(self, offset: int) -> None:
         """Go on from an offset in the text; call it before any `read`."""
         if offset > len(self._held) and not (self.decoded or self._ended):
@@ -83,12 +88,13 @@ class Content:
     def _read_in_place(self, size: int) -> bytearray:
         """Spares a large piece the copy that joining would make."""
         held, self._held = self._held, b""
-        data = bytearray(size)
+        data, self._spare = self._spare, b""
+        if not isinstance(data, bytearray) or len(data) != size:
+            data = bytearray(size)
         data[: len(held)] = held
         with memoryview(data) as view:
             have = len(held) + cast(BufferedReader, self._stream).readinto(view[len(held) :])
-        del data[have:]
-        return data
+        return data if have == size else data[:have]
 
     def _inflate(self, size: int) -> bytes:
         while self._gzip:

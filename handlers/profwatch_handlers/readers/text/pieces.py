@@ -146,6 +146,7 @@ def _convert(
                     damage.note(Flaw.TOO_BIG, piece.offset + used, 1)
                     used, adrift = piece.size, True
             left = piece.data[used : piece.size]
+            content.give_back(piece.data)
             if piece.last:
                 damage.add(content.damage)
             if end - len(left) > start or piece.last:
