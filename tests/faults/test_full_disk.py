@@ -71,7 +71,7 @@ def test_below_the_floor_nothing_is_parsed_and_commands_say_why(tmp_path):
     with daemon:
         eventually(lambda: daemon.metric("profwatch_paused") == 1)
         assert daemon.metric("profwatch_state_free_bytes") <= 10**7
-        assert daemon.metric("profwatch_profiles", status="queued") == 1
-        assert "storage.min_free" in daemon.run("status").stdout
+        eventually(lambda: daemon.metric("profwatch_profiles", status="queued") == 1)
+        eventually(lambda: "storage.min_free" in daemon.run("status").stdout)
         ballast.unlink()
         ends_clean(daemon)

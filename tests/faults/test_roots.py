@@ -51,8 +51,8 @@ def test_a_root_is_polled_for_as_long_as_watches_are_lacking(tmp_path):
         for number in range(10):
             (daemon.root / str(number)).mkdir()
         eventually(lambda: daemon.metric("profwatch_root_polled") == 1)
+        eventually(lambda: "fs.inotify.max_user_watches" in daemon.log)
         assert daemon.metric("profwatch_events_lost_total") == 1
-        assert "fs.inotify.max_user_watches" in daemon.log
         profile = capture(daemon.root / "9")
         daemon.finished()
         limit.write_text("1000")
@@ -87,7 +87,8 @@ def test_a_root_that_is_unmounted_replaced_or_hangs_loses_nothing_and_stops_no_o
             eventually(lambda: daemon.metric("profwatch_root_up", root=str(shaky)) == 0)
             capture(daemon.root, seed=2)
             daemon.finished(3)
-            assert "does not answer" in daemon.run("status").stdout
+            # A scrape asks the watcher itself; `status` reads what the daemon's next tick records.
+            eventually(lambda: "does not answer" in daemon.run("status").stdout)
             daemon.process.send_signal(signal.SIGHUP)
             eventually(lambda: "Reloaded" in daemon.log)
             assert daemon.stop() == 0
