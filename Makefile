@@ -5,6 +5,7 @@
 
 BIN := .venv/bin
 READY := .venv/.installed
+CORE := handlers/profwatch_handlers/native/core
 CANDIDATES := python3 python3.11 python3.12 python3.13 python3.14 python
 
 # ROOT reaches the shell as a variable, so that any character in it is safe.
@@ -29,9 +30,9 @@ lint: $(READY)
 	$(BIN)/mypy
 
 clean:
-	rm -rf .venv build dist .mypy_cache .pytest_cache .ruff_cache .hypothesis
+	rm -rf .venv build dist .mypy_cache .pytest_cache .ruff_cache .hypothesis $(CORE)/*.so
 
-$(READY): pyproject.toml | $(BIN)/pip
+$(READY): pyproject.toml $(wildcard $(CORE)/*.[ch]) | $(BIN)/pip
 	$(BIN)/python -m pip install --disable-pip-version-check -e '.[dev]'
 	touch $@
 

@@ -6,6 +6,8 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from profwatch_handlers import native
+
 from ..errors import ProfwatchError
 from ..settings import Root, Settings
 from ..state import State
@@ -21,6 +23,7 @@ def examine(settings: Settings, roots: Sequence[Path], repair: bool) -> Iterator
     yield Verdict("settings", "ok", str(settings.file or "No file; the defaults apply."))
     checks = {
         "sqlite": _check_sqlite(),
+        "core": _check_core(settings),
         "state": check_state(state, settings),
         "catalog": _with_jobs(check_catalog(state, repair), settings),
         "root": check_roots(chosen, settings.watching.root_timeout),
@@ -43,6 +46,16 @@ def _with_jobs(verdicts: Iterator[Verdict], settings: Settings) -> Iterator[Verd
         yield verdict
         if verdict.status == "repaired":
             perform(settings, "jobs", None, needs_workers=False)
+
+
+def _check_core(settings: Settings) -> Iterator[Verdict]:
+    if not settings.parsing.compiled:
+        yield Verdict("core", "ok", "The compiled core is turned off by parsing.compiled.")
+    elif native.load():
+        yield Verdict("core", "ok", "The compiled core is in use.")
+    else:
+        detail = "The compiled core is not installed, so large text exports take longer."
+        yield Verdict("core", "warning", detail, "Install gcc, then install profwatch again.")
 
 
 def _check_sqlite() -> Iterator[Verdict]:

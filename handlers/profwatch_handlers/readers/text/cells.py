@@ -10,14 +10,13 @@ import msgspec
 from ...engine import identifier, literal
 from ...options import Limits
 from ...tables import Table
+from .compiled import CompiledRows
 from .content import Bytes
 from .damage import Damage
-from .headers import Field, Layout
+from .headers import Column, Field, Layout, sql_type
 from .lane import Lane, write_parquet
 from .pieces import Piece
 from .rows import NULLS, TOTAL, RowScan, Shape, split
-
-_TYPES = {"text": "VARCHAR", "number": "DOUBLE"}
 
 
 class CsvConverter:
@@ -32,6 +31,7 @@ class CsvConverter:
         self._table = table
         self._limits = limits
         self._void = void
+        self._compiled = None if void else CompiledRows.plan(shape, layout, table)
 
     def cut(self, data: Bytes) -> int:
         end = data.rfind(b"\n") + 1
@@ -43,11 +43,14 @@ class CsvConverter:
     def quickly(self, lane: Lane, piece: Piece, target: Path) -> int | None:
         shape, data = self._shape, piece.data
         start = max(0, shape.start - piece.offset)
-        if start >= piece.size or data[piece.size - 1] != ord("\n") or b"\0" in data:
-            return None
-        if shape.padded or self._ends_in_quotes(data, start, piece.size):
+        if start >= piece.size or data[piece.size - 1] != ord("\n") or shape.padded:
             return None
         if piece.last and TOTAL.match(data[-4096:].rstrip().rpartition(b"\n")[2]):
+            return None
+        lines, compiled = memoryview(data)[start : piece.size], self._compiled
+        if compiled and lane.reader and (count := compiled.convert(lane.reader, lines, target)):
+            return count
+        if b"\0" in data or self._ends_in_quotes(data, start, piece.size):
             return None
         types = dict.fromkeys(range(len(shape.header)), "VARCHAR")
         values = {}
@@ -55,7 +58,7 @@ class CsvConverter:
             types[field.position], values[field.name] = _quick(field)
         keys = [f"c{f.position} IS NULL" for f in shape.fields if f.name in self._layout.required]
         declared = ", ".join(f"c{position}: '{kind}'" for position, kind in types.items())
-        path = lane.stage([memoryview(data)[start : piece.size]])
+        path = lane.stage([lines])
         rows = f"""read_csv({path}, auto_detect=false, header=false, columns={{{declared}}},
             delim={literal(shape.delimiter)}, quote='"', escape='"', nullstr={list(NULLS)},
             compression='none', hive_partitioning=false, parallel=false,
@@ -71,7 +74,7 @@ class CsvConverter:
         lines = [msgspec.json.encode(dict(zip(keys, row, strict=True))) for row in scan.rows()]
         if not lines:
             return 0, scan.used
-        declared = ", ".join(f"c{f.position}: '{_TYPES.get(f.kind, 'BIGINT')}'" for f in fields)
+        declared = ", ".join(f"c{f.position}: '{f.stored_as}'" for f in fields)
         path = lane.stage([b"\n".join(lines)])
         rows = f"""read_json({path}, format='newline_delimited', columns={{{declared}}},
             compression='uncompressed', maximum_object_size={max(map(len, lines)) + 16})"""
@@ -93,14 +96,15 @@ class CsvConverter:
 
     def _query(self, values: dict[str, str], rows: str) -> str:
         layout, table = self._layout, self._table
-        inner = {
-            name: f"NULL::{_TYPES.get(c.kind, 'BIGINT')}" for name, c in layout.columns.items()
-        }
-        inner |= {name: sql for name, sql in values.items() if name not in self._void}
+        inner = {name: f"NULL::{sql_type(c.kind)}" for name, c in layout.columns.items()}
+        inner |= {name: literal(text) for name, text in layout.constants.items()}
+        for name, sql in values.items():
+            if name not in self._void:
+                inner[name] = _tidied(sql, layout.columns[name]) if name in layout.columns else sql
         outer = {}
         for name, kind in table.columns.items():
             sql = layout.computed.get(name, identifier(name) if name in inner else "NULL")
-            outer[name] = f"CAST({sql} AS {kind})"
+            outer[name] = f"{'TRY_CAST' if kind == 'BOOLEAN' else 'CAST'}({sql} AS {kind})"
         further = [name for name in values if name not in layout.columns and name not in outer]
         outer |= {name: identifier(name) for name in sorted(further)}
         return f"""
@@ -112,13 +116,18 @@ def _aliased(columns: dict[str, str]) -> str:
     return ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())
 
 
+def _tidied(value: str, column: Column) -> str:
+    if column.unknown:
+        return f"CASE WHEN {value} NOT IN {list(column.unknown)} THEN {value} END"
+    return f"""replace({value}, '"', '')""" if column.unquoted else value
+
+
 def _quick(field: Field) -> tuple[str, str]:
     """The type to declare, and SQL for the value."""
     cell = f"c{field.position}"
     if field.kind in ("text", "integer", "number"):
-        return _TYPES.get(field.kind, "BIGINT"), cell
+        return field.stored_as, cell
     if field.kind == "size":
         return "DECIMAL(28,15)", f"({cell} * {field.factor})::BIGINT"
-    places = len(str(field.factor)) - 1
     digits = 19 if field.kind == "moment" else 18
-    return f"DECIMAL({digits},{places})", f"({cell} * {field.factor})::BIGINT"
+    return f"DECIMAL({digits},{field.places})", f"({cell} * {field.factor})::BIGINT"

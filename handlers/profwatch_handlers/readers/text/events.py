@@ -10,7 +10,9 @@ from typing import Any
 
 import msgspec
 
+from ...native import parquet
 from ...options import Limits
+from ...tables import EVENTS
 from .content import Bytes
 from .damage import Damage, Flaw
 from .lane import Lane, write_parquet
@@ -47,6 +49,8 @@ class TraceConverter:
     def __init__(self, head: bytes, limits: Limits, rewrite: Mapping[str, str]) -> None:
         self._limits = limits
         self._rewrite = rewrite
+        #: How deep a member of an event may nest on the quick routes.
+        self._depth = max(0, min(limits.nesting, 200) - 1)
         self._bracketed = array_start(head)[1]
         self._times = _VENDOR if _VENDOR_TIME.search(head) else _EXACT
 
@@ -65,6 +69,11 @@ class TraceConverter:
         body = self._body(piece)
         if body is None:
             return None
+        reader = None if self._rewrite else lane.reader
+        if reader and (rows := reader.read_trace(body, self._depth)):
+            columns = enumerate(EVENTS.columns.items())
+            parquet.write(target, rows, ((*title, reader.column(n)) for n, title in columns))
+            return rows
         path = lane.stage([b"[", body, b"]"])
         for times in dict.fromkeys([self._times, _EXACT]):
             query = self._query(path, len(body), times, self._doubtful())
@@ -97,8 +106,7 @@ class TraceConverter:
 
     def _doubtful(self) -> str:
         """SQL that is true for a row that DuckDB took, but that needs the careful route."""
-        room = max(0, min(self._limits.nesting, 200) - 1)
-        shallow = r"(?:[\[{]" * room + r"[\]}])*" * room
+        shallow = r"(?:[\[{]" * self._depth + r"[\]}])*" * self._depth
         # What is outside quotes: digits, punctuation, true, false and null, if all is well.
         bare = r"""regexp_replace(args, '"(?:[^"\\]|\\.)*"', '', 'g')"""
         return rf"""CASE

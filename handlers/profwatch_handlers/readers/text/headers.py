@@ -36,6 +36,10 @@ class Column:
     names: str
     #: The unit of a time or size whose header gives none.
     unit: str = "us"
+    #: Integers that stand for NULL.
+    unknown: tuple[int, ...] = ()
+    #: Whether quotes within a text are dropped.
+    unquoted: bool = False
 
     def find(self, headers: list[str]) -> tuple[int, int] | None:
         """Its position among the headers, and the nanoseconds or bytes in one of its units."""
@@ -64,6 +68,8 @@ class Layout:
     others: Callable[[str], Kind | None] = lambda name: None
     #: SQL that is true for the rows to keep.
     where: str = "true"
+    #: Texts that every row has.
+    constants: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,19 @@ class Field:
     kind: Kind
     factor: int = 1
 
+    @property
+    def stored_as(self) -> str:
+        return sql_type(self.kind)
+
+    @property
+    def places(self) -> int:
+        """Of a time: its factor is ten to this power."""
+        return len(str(self.factor)) - 1
+
+
+def sql_type(kind: Kind) -> str:
+    return {"text": "VARCHAR", "number": "DOUBLE"}.get(kind, "BIGINT")
+
 
 def find_fields(layout: Layout, header: list[str]) -> list[Field]:
     names = [column_name(cell) for cell in header]
@@ -83,7 +102,7 @@ def find_fields(layout: Layout, header: list[str]) -> list[Field]:
         found = column.find(names)
         if found and found[0] not in fields:
             fields[found[0]] = Field(name, found[0], column.kind, found[1])
-    taken = {*layout.columns, *layout.computed, "profile_id", "rank", ""}
+    taken = {*layout.columns, *layout.computed, *layout.constants, "profile_id", "rank", ""}
     for position, name in enumerate(names):
         if position not in fields and name not in taken and (kind := layout.others(name)):
             fields[position] = Field(name, position, kind)

@@ -23,9 +23,8 @@ def _other(name: str) -> Kind:
     return "number" if _COUNTER.fullmatch(name) else "text"
 
 
-def _unless_none(name: str, *marks: int) -> str:
-    return f"CASE WHEN {name} NOT IN {(4294967295, -1, *marks)} THEN {name} END"
-
+_NONE = (4294967295, -1)
+_SHORT_NONE = (*_NONE, 65535)
 
 LAYOUT = Layout(
     {
@@ -33,40 +32,29 @@ LAYOUT = Layout(
         "name": Column("text", "name op_name kernel_name"),
         "op_type": Column("text", "type op_type kernel_type"),
         "core": Column("text", "accelerator_core task_type core_type core"),
-        "stream_id": Column("integer", "stream_id stream"),
-        "task_id": Column("integer", "task_id"),
+        "stream_id": Column("integer", "stream_id stream", unknown=_SHORT_NONE),
+        # Task ids count through 65535 and wrap, so there it is a real value.
+        "task_id": Column("integer", "task_id", unknown=_NONE),
         "step": Column("integer", "step_id step infer_id iteration_id"),
         "start_ns": Column("moment", "start_time task_start_time task_start start"),
         "dur_ns": Column("duration", "duration task_duration task_time dur"),
         "wait_ns": Column("duration", "wait_time task_wait_time"),
-        "input_shapes": Column("text", "input_shapes input_shape"),
+        "input_shapes": Column("text", "input_shapes input_shape", unquoted=True),
         "input_dtypes": Column("text", "input_data_types input_dtypes"),
         "input_formats": Column("text", "input_formats"),
-        "output_shapes": Column("text", "output_shapes output_shape"),
+        "output_shapes": Column("text", "output_shapes output_shape", unquoted=True),
         "output_dtypes": Column("text", "output_data_types output_dtypes"),
         "output_formats": Column("text", "output_formats"),
-        "model_id": Column("integer", "model_id"),
-        "context_id": Column("integer", "context_id"),
-        "block_dim": Column("integer", "block_dim block_num"),
-        "mix_block_dim": Column("integer", "mix_block_dim mix_block_num"),
+        "model_id": Column("integer", "model_id", unknown=_NONE),
+        "context_id": Column("integer", "context_id", unknown=_NONE),
+        "block_dim": Column("integer", "block_dim block_num", unknown=_SHORT_NONE),
+        "mix_block_dim": Column("integer", "mix_block_dim mix_block_num", unknown=_SHORT_NONE),
         "op_state": Column("text", "op_state"),
         "hf32": Column("text", "hf32_eligible hf32"),
     },
     required=("name", "dur_ns"),
-    computed={
-        "side": "'npu'",
-        "model_id": _unless_none("model_id"),
-        "context_id": _unless_none("context_id"),
-        # Task ids count through 65535 and wrap, so there it is a real value.
-        "task_id": _unless_none("task_id"),
-        "stream_id": _unless_none("stream_id", 65535),
-        "block_dim": _unless_none("block_dim", 65535),
-        "mix_block_dim": _unless_none("mix_block_dim", 65535),
-        "input_shapes": "replace(input_shapes, '\"', '')",
-        "output_shapes": "replace(output_shapes, '\"', '')",
-        "hf32": "try_cast(hf32 AS BOOLEAN)",
-    },
     others=_other,
+    constants={"side": "npu"},
 )
 
 
@@ -76,5 +64,4 @@ def read(reading: Reading) -> None:
 
 def read_kernels(reading: Reading, file: FileInfo, **computed: str) -> int:
     """Add a file's kernels. `computed` gives a column's SQL: `device="coalesce(device, 3)"`."""
-    layout = replace(LAYOUT, computed={**LAYOUT.computed, **computed})
-    return read_table(reading, file, KERNELS, layout)
+    return read_table(reading, file, KERNELS, replace(LAYOUT, computed=computed))

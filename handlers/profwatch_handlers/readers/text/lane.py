@@ -1,17 +1,20 @@
-"""What one thread needs to turn bytes into Parquet: a connection, and a file in memory."""
+"""What one thread needs to turn bytes into Parquet: a connection, and memory to work in."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import duckdb
 
+from ... import native
 from ...engine import COMPRESSED, Database, literal
+from ...native.table import Reader
+from ...options import Options
 from .numbers import LARGEST
 
 # A piece is small enough to be one row group. Bloom filters would add a tenth to its size.
@@ -23,6 +26,8 @@ class Lane:
     db: Database
     #: Written over for each piece, since fresh pages cost more than the copy.
     memory: BinaryIO
+    #: The compiled core's, if that is to be used.
+    reader: Reader | None
 
     def stage(self, parts: Sequence[bytes | memoryview]) -> str:
         """SQL for the path of a file that holds these bytes, until the next call."""
@@ -42,9 +47,10 @@ class Lane:
 
 
 @contextmanager
-def open_lane(db: Database) -> Iterator[Lane]:
-    with open(os.memfd_create("piece"), "wb") as memory:
-        yield Lane(db, memory)
+def open_lane(db: Database, options: Options) -> Iterator[Lane]:
+    core = native.load() if options.compiled else None
+    with open(os.memfd_create("piece"), "wb") as memory, ExitStack() as stack:
+        yield Lane(db, memory, stack.enter_context(closing(Reader(core))) if core else None)
 
 
 def write_parquet(db: Database, query: str, target: Path) -> tuple[int, bool]:
