@@ -99,13 +99,15 @@ class Catalog:
 
 def cell(value: Any) -> Any:
     """A value as SQLite can store it: containers as JSON, and names as valid UTF-8."""
+    if value is None:
+        return None
+    if isinstance(value, int):
+        return value if -(2**63) <= value < 2**63 else float(value)
     if isinstance(value, dict | list | tuple):
         written = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         return written if storable(written) == written else json.dumps(value)
     if isinstance(value, str | Path):
         return storable(value)
-    if isinstance(value, int) and not -(2**63) <= value < 2**63:
-        return float(value)
     return value
 
 

@@ -21,6 +21,14 @@ typedef struct {
     const byte *first, *end;
 } Span;
 
+/* A cell of up to seven bytes that a column has had. */
+typedef struct {
+    uint64_t bytes;
+    uint32_t code;
+    bool known;
+} Memo;
+#define MEMOS 1024
+
 /* Up to a delimiter or the end of a line. */
 static inline const byte *read_bare(const byte *at, const byte *end, byte delimiter) {
     while ((at = next_special(at, end, delimiter)) < end) {
@@ -32,7 +40,7 @@ static inline const byte *read_bare(const byte *at, const byte *end, byte delimi
     return NULL;
 }
 
-/* From after the opening quote to after the closing one. `text` starts empty, in the scratch. */
+/* From after the opening quote to after the closing one. The text is written to `out`. */
 static const byte *read_quoted(const byte *at, const byte *end, byte *out, Span *text) {
     text->first = out;
     while (at < end && *at) {
@@ -110,23 +118,50 @@ static inline bool put_cell(Table *table, const Cell *cell, Column *column, Span
     return put_number(column, row, bits);
 }
 
-static const byte *read_row(Table *table, const byte *at, const byte *end, byte delimiter,
-                            const Cell *cells) {
+static const byte *read_cell(Table *table, const Cell *cell, Column *column, const byte *at,
+                             const byte *end, byte delimiter) {
+    Span text = {at, at};
+    if (at < end && *at == '"')
+        at = read_quoted(at + 1, end, table->scratch, &text);
+    else
+        at = text.end = read_bare(at, end, delimiter);
+    return at && put_cell(table, cell, column, text) ? at : NULL;
+}
+
+/* Most cells are short and recur, so their bytes lead straight to the code that they had before. */
+static inline const byte *recall_cell(Table *table, const Cell *cell, Column *column, Memo *memos,
+                                      const byte *at, const byte *end, byte delimiter) {
+    uint64_t word = end - at >= 8 ? word_at(at) : EACH('x');
+    uint64_t marks = mark_special(word, delimiter);
+    if (!marks || cell->take == MOMENT) return read_cell(table, cell, column, at, end, delimiter);
+    /* With the byte that ends it, which tells it from a longer cell that begins alike. */
+    uint64_t bytes = word & (marks ^ (marks - 1));
+    const byte *after = at + __builtin_ctzll(marks) / 8;
+    Memo *memo = &memos[mix(bytes, 0) % MEMOS];
+    uint32_t *code = &column->codes[table->rows];
+    if (memo->known && memo->bytes == bytes) {
+        column->values += (*code = memo->code) != NO_VALUE;
+        return after;
+    }
+    at = read_cell(table, cell, column, at, end, delimiter);
+    if (at == after) *memo = (Memo){bytes, *code, true};
+    return at;
+}
+
+static const byte *read_row(Table *table, const Cell *cells, Memo *memos, const byte *at,
+                            const byte *end, byte delimiter) {
     bool identified = false, required = false;
     if (*at == '\n' || *at == '\r') return NULL;
-    for (size_t n = 0; n < table->width; n++) {
-        Span text = {at, at};
-        if (at < end && *at == '"')
-            at = read_quoted(at + 1, end, table->scratch, &text);
-        else
-            at = text.end = read_bare(at, end, delimiter);
-        if (!at || !put_cell(table, cells + n, table->columns + n, text)) return NULL;
+    for (size_t n = 0, width = table->width; n < width; n++) {
+        Column *column = table->columns + n;
+        at = recall_cell(table, cells + n, column, memos + n * MEMOS, at, end, delimiter);
+        if (!at) return NULL;
         if (cells[n].required) {
             required = true;
-            identified |= table->columns[n].codes[table->rows] != NO_VALUE;
+            identified |= column->codes[table->rows] != NO_VALUE;
         }
-        bool last = n + 1 == table->width;
-        at += last && at < end && *at == '\r';
+        bool last = n + 1 == width;
+        if (last && at < end && *at == '\r') at++;
         if (at == end || *at++ != (last ? '\n' : delimiter)) return NULL;
     }
     table->rows++;
@@ -138,7 +173,10 @@ EXPORT int64_t read_csv(Table *table, const byte *at, size_t size, byte delimite
                         const Cell *cells, size_t width) {
     const byte *end = at + size;
     if (!width || !begin_piece(table, width, size)) return REFUSED;
-    while (at < end)
-        if (!begin_row(table) || !(at = read_row(table, at, end, delimiter, cells))) return REFUSED;
-    return table->rows;
+    Memo *memos = calloc(width * MEMOS, sizeof(Memo));
+    if (!memos) return REFUSED;
+    while (at && at < end)
+        at = begin_row(table) ? read_row(table, cells, memos, at, end, delimiter) : NULL;
+    free(memos);
+    return at ? (int64_t)table->rows : REFUSED;
 }
