@@ -7,10 +7,12 @@ It needs none of Python's headers, since it is called through ctypes, which also
 from __future__ import annotations
 
 import ctypes
-from ctypes import c_int, c_int64, c_size_t, c_ubyte, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_ubyte, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from ..options import Options
 
 #: `core_interface` in table.c. A checkout may still hold a build of older sources.
 _INTERFACE = 1
@@ -22,7 +24,12 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "table_column": (c_void_p, c_void_p, c_size_t),
     "read_trace": (c_int64, c_void_p, c_void_p, c_size_t, c_int),
     "read_csv": (c_int64, c_void_p, c_void_p, c_size_t, c_ubyte, c_void_p, c_size_t),
+    "read_integers": (c_bool, c_char_p, c_size_t, c_void_p, c_size_t),
 }
+
+
+def chosen(options: Options) -> ctypes.CDLL | None:
+    return load() if options.compiled else None
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import threading
 import warnings
 from collections.abc import Mapping
@@ -21,9 +22,16 @@ _NUMERALS = {"BIGINT": b"0123456789,-", "DOUBLE": b"0123456789,-+.e"}
 _FILTERS = threading.Lock()
 
 
-def store_batch(db: Database, target: str, schema: Schema, arrays: Mapping[Column, str]) -> int:
+def store_batch(
+    db: Database,
+    target: str,
+    schema: Schema,
+    arrays: Mapping[Column, str],
+    count: int,
+    core: ctypes.CDLL | None,
+) -> int:
     """`target` starts the statement. A cell of the wrong type is NULL; a row needs its times."""
-    numbers = _all_numbers(arrays)
+    numbers = _all_numbers(arrays, count, core)
     cells = []
     for column in schema.columns:
         if column not in arrays:
@@ -45,20 +53,35 @@ def store_batch(db: Database, target: str, schema: Schema, arrays: Mapping[Colum
         db.unregister("batch")
 
 
-def _all_numbers(arrays: Mapping[Column, str]) -> dict[str, NDArray[Any]] | None:
-    """NumPy reads plain numbers four times as fast as DuckDB's JSON does. None for all else."""
+def _all_numbers(
+    arrays: Mapping[Column, str], count: int, core: ctypes.CDLL | None
+) -> dict[str, NDArray[Any]] | None:
+    """Plain numbers are read several times as fast as DuckDB's JSON does it. None for all else."""
+    if any(column.type not in _NUMERALS for column in arrays):
+        return None
     numbers = {}
     for column, array in arrays.items():
-        if column.type not in _NUMERALS:
+        text = array[1:-1].encode()
+        values = _integers(core, text, count) if core and column.type == "BIGINT" else None
+        values = _numbers(text, column.type) if values is None else values
+        if values is None or len(values) != count:
             return None
-        # Some tables store their times as text.
-        text = array[1:-1].encode().replace(b'"', b"").replace(b"null", b"%d" % _NULL)
-        if text.translate(None, _NUMERALS[column.type]):
-            return None
-        try:
-            with _FILTERS, warnings.catch_warnings(action="error"):
-                dtype = np.int64 if column.type == "BIGINT" else np.float64
-                numbers[column.name] = np.fromstring(text, dtype, sep=",")
-        except (ValueError, DeprecationWarning):
-            return None
-    return numbers if len({len(values) for values in numbers.values()}) == 1 else None
+        numbers[column.name] = values
+    return numbers
+
+
+def _integers(core: ctypes.CDLL, text: bytes, count: int) -> NDArray[Any] | None:
+    values = np.empty(count, np.int64)
+    return values if core.read_integers(text, len(text), values.ctypes.data, count) else None
+
+
+def _numbers(text: bytes, kind: str) -> NDArray[Any] | None:
+    # Some tables store their times as text.
+    text = text.replace(b'"', b"").replace(b"null", b"%d" % _NULL)
+    if text.translate(None, _NUMERALS[kind]):
+        return None
+    try:
+        with _FILTERS, warnings.catch_warnings(action="error"):
+            return np.fromstring(text, np.int64 if kind == "BIGINT" else np.float64, sep=",")
+    except (ValueError, DeprecationWarning):
+        return None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from ...reading import Reading
 from ...sources import Aspect
 from ...tables import STEP_MARKS
 from . import device, framework, host, memory, names
-from .beside import framework_calls
+from .beside import Beside, beside
 from .counters import write_counters
 from .identity import describe, devices_at_work
 from .kernels import write_kernels
@@ -24,7 +25,8 @@ _HOLDERS = {
     Aspect.MODULE_MEMORY: ("NPU_MODULE_MEM",),
     Aspect.ALLOCATIONS: ("OP_MEMORY", "NPU_OP_MEM"),
 }
-_MEMORY = {
+_TABLES = {
+    Aspect.KERNELS: write_kernels,
     Aspect.MEMORY: memory.write_process_memory,
     Aspect.MODULE_MEMORY: memory.write_module_memory,
     Aspect.ALLOCATIONS: memory.write_allocations,
@@ -39,20 +41,37 @@ def read(reading: Reading) -> None:
         if not wanted:
             return
         tracks = Tracks(tables)
-        with framework_calls(tracks, wanted=Aspect.FRAMEWORK_EVENTS in wanted) as write_calls:
-            names.prepare(tables)
-            if wanted & {Aspect.DEVICE_EVENTS, Aspect.KERNELS}:
-                device.prepare(tables)
-                if devices := devices_at_work(tables):
-                    reading.metadata["devices"] = devices
-            _write_events(tracks, wanted, write_calls)
-        for aspect, write in {Aspect.KERNELS: write_kernels, **_MEMORY}.items():
-            with tables.reading_of(f"rows of {aspect.replace('_', ' ')}"):
-                if aspect in wanted and write(tables):
-                    reading.delivered.add(aspect)
+        with beside(tracks) as helper:
+            _write_all(tracks, wanted, helper)
 
 
-def _write_events(tracks: Tracks, wanted: set[Aspect], write_calls: Callable[[], int]) -> None:
+def _write_all(tracks: Tracks, wanted: set[Aspect], helper: Beside) -> None:
+    tables, reading = tracks.tables, tracks.tables.reading
+    write_calls = None
+    if Aspect.FRAMEWORK_EVENTS in wanted and tables.defines("PYTORCH_API"):
+        write_calls = helper.start(framework.write_calls, gives=["connections"])
+    names.prepare(tables)
+    if wanted & {Aspect.DEVICE_EVENTS, Aspect.KERNELS}:
+        device.prepare(tables)
+        if devices := devices_at_work(tables):
+            reading.metadata["devices"] = devices
+    writers: dict[Aspect, Callable[[], int]] = {
+        aspect: partial(write, tables) for aspect, write in _TABLES.items()
+    }
+    if {Aspect.KERNELS, Aspect.DEVICE_EVENTS} <= wanted:
+        writers[Aspect.KERNELS] = helper.start(
+            lambda own: write_kernels(own.tables), needs=["tasks", "operators", "launches"]
+        )
+    _write_events(tracks, wanted, write_calls)
+    for aspect, write in writers.items():
+        with tables.reading_of(f"rows of {aspect.replace('_', ' ')}"):
+            if aspect in wanted and write():
+                reading.delivered.add(aspect)
+
+
+def _write_events(
+    tracks: Tracks, wanted: set[Aspect], write_calls: Callable[[], int] | None
+) -> None:
     tables, delivered = tracks.tables, tracks.tables.reading.delivered
     linked = False
     if Aspect.DEVICE_EVENTS in wanted:
@@ -73,7 +92,7 @@ def _write_events(tracks: Tracks, wanted: set[Aspect], write_calls: Callable[[],
                 delivered.add(Aspect.HOST_MARKS)
     if Aspect.FRAMEWORK_EVENTS in wanted:
         with tables.reading_of("framework calls"):
-            if write_calls():
+            if write_calls and write_calls():
                 delivered.add(Aspect.FRAMEWORK_EVENTS)
                 if linked:
                     framework.write_kernel_flows(tracks)

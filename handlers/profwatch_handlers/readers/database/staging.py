@@ -11,6 +11,7 @@ from functools import cached_property
 
 import duckdb
 
+from ... import native
 from ...engine import fetch_value, identifier
 from ...problems import DAMAGED, NOT_SUPPORTED, REPAIRED, BadInput, Code
 from ...reading import Reading
@@ -33,6 +34,7 @@ class Staging:
         self._size = sum(file.size for file in reading.source.files)
         self._counts: dict[str, int] = {}
         self._made: list[str] = []
+        self._borrowed: list[str] = []
         self._definitions = self._read_definitions()
 
     def report(self, code: Code, message: str) -> None:
@@ -71,6 +73,11 @@ class Staging:
         self._made.append(name)
         create = f"CREATE TEMP TABLE {name} AS {query}"
         return self._with_room(lambda: int(fetch_value(self.db, create)))
+
+    def borrow(self, name: str, relation: str) -> None:
+        """As `keep`, for rows that are read from where they lie."""
+        self._borrowed.append(name)
+        self.db.execute(f"CREATE TEMP VIEW {name} AS FROM {relation}")
 
     def write(self, table: Table, query: str) -> int:
         return self._with_room(lambda: self.reading.out.write(table, query))
@@ -116,8 +123,10 @@ class Staging:
         self.reading.advance(self._size // 8)
 
     def drop_all(self) -> None:
-        if self._made:
-            self.db.execute("".join(f"DROP TABLE IF EXISTS {name};" for name in self._made))
+        drops = [f"DROP TABLE IF EXISTS {name};" for name in self._made]
+        drops += [f"DROP VIEW IF EXISTS {name};" for name in self._borrowed]
+        if drops:
+            self.db.execute("".join(drops))
 
     def _read_definitions(self) -> dict[str, str]:
         scan = Scan(self._connection, "sqlite_master", ("name", "sql"), self._size)
@@ -135,11 +144,13 @@ class Staging:
 
     def _load(self, table: str, schema: Schema) -> int:
         name, read, kept = f"vendor_{table}", 0, 0
+        core = native.chosen(self.reading.options)
         for present, count, arrays in self._batches(table, schema.columns):
             if not read:
                 self._made.append(name)
             target = f"INSERT INTO {name}" if read else f"CREATE TEMP TABLE {name} AS"
-            kept += store_batch(self.db, target, schema, dict(zip(present, arrays, strict=True)))
+            cells = dict(zip(present, arrays, strict=True))
+            kept += store_batch(self.db, target, schema, cells, count, core)
             read += count
         if kept < read:
             lost = f"{read - kept:,} of the {read:,} rows of {table}"

@@ -48,7 +48,7 @@ class Lane:
 
 @contextmanager
 def open_lane(db: Database, options: Options) -> Iterator[Lane]:
-    core = native.load() if options.compiled else None
+    core = native.chosen(options)
     with open(os.memfd_create("piece"), "wb") as memory, ExitStack() as stack:
         yield Lane(db, memory, stack.enter_context(closing(Reader(core))) if core else None)
 
