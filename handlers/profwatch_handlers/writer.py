@@ -23,6 +23,8 @@ _BATCH_BYTES = 8 * MB
 _SPLIT = {table.name for table in (EVENTS, ADDED_EVENTS, KERNELS)}
 _SMALL_INPUT = 4 * MB
 _SPLITTING = "ROW_GROUPS_PER_FILE 4, OVERWRITE_OR_IGNORE, RETURN_STATS"
+#: The times, ids and arguments of events seldom repeat, so a dictionary is given up early.
+_FEW_ENTRIES = ", DICTIONARY_SIZE_LIMIT 2048"
 
 
 class TableWriter:
@@ -104,7 +106,8 @@ class TableWriter:
     def _write_split(self, table: Table, copy: str) -> int:
         # Apart, so that a query that fails half-way leaves nothing in the result.
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            copy += f" {literal(folder)} ({PARQUET}, {_SPLITTING})"
+            few = "" if table.name == KERNELS.name else _FEW_ENTRIES
+            copy += f" {literal(folder)} ({PARQUET}, {_SPLITTING}{few})"
             files = {Path(name): rows for name, rows, *_ in self.db.execute(copy).fetchall()}
             in_order = sorted(files, key=lambda path: natural(path.name))
             return sum(self.adopt(table, path, files[path]) for path in in_order)

@@ -3,14 +3,17 @@ import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from profwatch.catalog import open_catalog
 from profwatch.operating import root_checks, state_checks
+from profwatch.operating.doctor import examine
 from profwatch.settings import Root, Settings
 from profwatch.state import State
+from profwatch_handlers import native
 from profwatch_handlers.synthetic import Job, write_job
 
 
@@ -61,6 +64,16 @@ def test_a_fresh_host_passes_and_nothing_is_created(doctor, state, tmp_path):
     }
     assert "profwatch serve" in found["daemon", "warning"]["remedy"]
     assert not state.path.exists()
+
+
+def test_a_missing_core_is_a_warning_unless_it_is_turned_off(state, monkeypatch):
+    def statuses(compiled):
+        settings = Settings(state=state.path)
+        settings = replace(settings, parsing=replace(settings.parsing, compiled=compiled))
+        return [found.status for found in examine(settings, [], False) if found.check == "core"]
+
+    monkeypatch.setattr(native, "load", lambda: None)
+    assert (statuses(True), statuses(False)) == (["warning"], [])
 
 
 def test_wrong_settings_are_named(doctor):

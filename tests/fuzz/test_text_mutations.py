@@ -5,32 +5,8 @@ import random
 import pytest
 
 from support import small_formats
+from support.mutations import mutated
 from support.text_fuzzing import SEEDS, check
-
-TOKENS = [
-    b'"',
-    b"\\",
-    b"\0",
-    b"\xff",
-    b"\r",
-    b"\n",
-    b",",
-    b"]",
-    b"}",
-    b"[",
-    b"{",
-    b"NaN",
-    b"9" * 20,
-]
-TOKENS += [b"e999", b"-", b"null", b"\\u0000", b"\\ud800", b"[]", b"{}", b";"]
-
-
-def mutated(seed, chance):
-    data = bytearray(seed)
-    for _ in range(chance.randint(1, 4)):
-        at = chance.randrange(len(data) + 1)
-        data[at : at + chance.choice([0, 0, 1, 3, 20])] = chance.choice([b"", *TOKENS])
-    return bytes(data)
 
 
 @pytest.mark.parametrize("name", SEEDS)

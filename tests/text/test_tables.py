@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from profwatch_handlers import native
 from profwatch_handlers.options import Limits
 from profwatch_handlers.readers.text import pieces
 from profwatch_handlers.readers.text.headers import column_name, vendor_header
@@ -23,9 +24,11 @@ ALL = [f"op{n}" for n in range(8)]
 OP3 = CLEAN.index(LINES[4])
 
 
-@pytest.fixture(params=[8_000_000, 300], ids=["one piece", "many pieces"])
+@pytest.fixture(params=["one piece", "many pieces", "many pieces without the core"])
 def any_pieces(request, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", request.param)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 300 if "many" in request.param else 8_000_000)
+    if "without" in request.param:
+        monkeypatch.setattr(native, "load", lambda: None)
 
 
 def written(rows, **dialect):

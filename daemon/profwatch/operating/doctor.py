@@ -49,12 +49,10 @@ def _with_jobs(verdicts: Iterator[Verdict], settings: Settings) -> Iterator[Verd
 
 
 def _check_core(settings: Settings) -> Iterator[Verdict]:
-    if not settings.parsing.compiled:
-        yield Verdict("core", "ok", "The compiled core is turned off by parsing.compiled.")
-    elif native.load():
-        yield Verdict("core", "ok", "The compiled core is in use.")
-    else:
-        detail = "The compiled core is not installed, so large text exports take longer."
+    if settings.parsing.compiled and not native.load():
+        detail = (
+            "The compiled core is not installed, so large profiles take about half as long again."
+        )
         yield Verdict("core", "warning", detail, "Install gcc, then install profwatch again.")
 
 

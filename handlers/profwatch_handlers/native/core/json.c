@@ -39,7 +39,8 @@ static byte *write_utf8(byte *out, long character) {
 }
 
 static byte *write_escaped(byte *out, long character) {
-    if (character >= ' ' && character != '"' && character != '\\') return write_utf8(out, character);
+    if (character >= ' ' && character != '"' && character != '\\')
+        return write_utf8(out, character);
     const char *found = memchr(ESCAPED, (int)character, 7);
     *out++ = '\\';
     if (found) {

@@ -16,7 +16,8 @@ const byte *copy_value(Json *json, const byte *at, int depth);
 const byte *skip_number(const byte *at, const byte *end);
 
 static inline const byte *skip_space(const byte *at, const byte *end) {
-    while (at < end && *at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t')) at++;
+    while (at < end && *at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
+        at++;
     return at;
 }
 

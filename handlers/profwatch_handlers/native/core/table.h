@@ -52,9 +52,7 @@ bool put_new_number(Column *column, size_t row, uint64_t bits);
 bool append_number(Column *column, size_t row, uint64_t bits);
 
 /* The row `table->rows` is then NULL in every column, until a value is put. */
-static inline bool begin_row(Table *table) {
-    return table->rows < table->room || grow_rows(table);
-}
+static inline bool begin_row(Table *table) { return table->rows < table->room || grow_rows(table); }
 
 static inline uint64_t word_at(const byte *at) {
     uint64_t word;
@@ -63,7 +61,8 @@ static inline uint64_t word_at(const byte *at) {
 }
 
 static inline uint64_t mix(uint64_t a, uint64_t b) {
-    unsigned __int128 product = (unsigned __int128)(a ^ 0x9E3779B97F4A7C15) * (b ^ 0xC2B2AE3D27D4EB4F);
+    unsigned __int128 product =
+        (unsigned __int128)(a ^ 0x9E3779B97F4A7C15) * (b ^ 0xC2B2AE3D27D4EB4F);
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 

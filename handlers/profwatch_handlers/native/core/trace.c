@@ -46,7 +46,8 @@ static const byte *read_time(const byte *at, const byte *end, int64_t *ns) {
     return read_scaled(at, end, 3, ns);
 }
 
-static const byte *read_value(Table *table, int number, const byte *at, const byte *end, int depth) {
+static const byte *read_value(Table *table, int number, const byte *at, const byte *end,
+                              int depth) {
     Column *column = table->columns + number;
     if (*at == 'n') return starts(at, end, "null") ? at + 4 : NULL;
     if (number == TS || number == DUR) {
@@ -78,8 +79,8 @@ static const byte *read_event(Table *table, const byte *at, const byte *end, int
     } while (*at == ',');
     const Column *columns = table->columns;
     size_t row = table->rows++;
-    bool no_event = (columns[PH].codes[row] & columns[NAME].codes[row] & columns[TS].codes[row]) ==
-                    NO_VALUE;
+    bool no_event =
+        (columns[PH].codes[row] & columns[NAME].codes[row] & columns[TS].codes[row]) == NO_VALUE;
     return *at != '}' || no_event ? NULL : at + 1;
 }
 
