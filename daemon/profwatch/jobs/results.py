@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from profwatch_handlers.cluster.job_tables import JOB_TABLES
 from profwatch_handlers.problems import Code, Problem
+from profwatch_handlers.timeline.stored import TIMELINE
 
 from ..catalog import Catalog, Row
 from ..catalog.database import cell
@@ -29,7 +30,7 @@ NO_JOB_TIMELINE = Code(
 
 #: The staged folder that becomes the job's, and its files.
 RESULT = "result"
-IDENTITY, SUMMARY, TIMELINE = "job.json", "summary.json", "timeline.json.gz"
+IDENTITY, SUMMARY = "job.json", "summary.json"
 
 _HOME = "jobs"
 _TABLES = (*(table.name for table in JOB_TABLES), "job_problems", "findings")

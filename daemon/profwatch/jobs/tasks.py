@@ -14,11 +14,11 @@ from profwatch_handlers.options import Options
 from profwatch_handlers.problems import Problem
 from profwatch_handlers.store import Stored
 from profwatch_handlers.tables import EVENTS, KERNELS
-from profwatch_handlers.timeline.stored import SPANS
+from profwatch_handlers.timeline.stored import SPANS, TIMELINE
 
 from ..queries.timelines import aligned
 from ..state import sync, sync_tree
-from .results import IDENTITY, NO_JOB_TIMELINE, RESULT, SUMMARY, TIMELINE, Source, rows_file
+from .results import IDENTITY, NO_JOB_TIMELINE, RESULT, SUMMARY, Source, rows_file
 
 _PHASES = ("computing_ns", "exposed_communication_ns", "free_ns")
 

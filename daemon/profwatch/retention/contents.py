@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from profwatch_handlers.manifest import MANIFEST, Manifest
+from profwatch_handlers.timeline.stored import TIMELINE
 
 from ..catalog import Row
 from ..errors import ProfwatchError
 
-TIMELINE = "timeline.json.gz"
 #: The tables with a row for each event, kernel or block. Jobs, `ops` and reports need none of them.
 EVENT_TABLES = frozenset({"events", "added_events", "kernels", "allocations", "timeline_spans"})
 

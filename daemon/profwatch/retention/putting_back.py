@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from profwatch_handlers.manifest import MANIFEST, Artifact, BadManifest, Manifest
+from profwatch_handlers.timeline.stored import TIMELINE
 
 from ..catalog import Catalog, Row
 from ..catalog.database import cell
@@ -12,7 +13,7 @@ from ..catalog.recovery import remove
 from ..jobs.results import NO_JOB_TIMELINE
 from ..state import sync
 from . import ledger
-from .contents import TIMELINE, lacks_events, part_of
+from .contents import lacks_events, part_of
 
 
 def put_back(catalog: Catalog, profile: Row, staged: Path, new: Manifest) -> None:

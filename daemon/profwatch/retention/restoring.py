@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from profwatch_handlers.manifest import Manifest
+from profwatch_handlers.timeline.stored import TIMELINE
 
 from ..catalog import Row, path_of, resolve_target, result_folder
 from ..catalog.recovery import remove
 from ..errors import ProfwatchError, TimedOut
 from ..workers import Task
-from .contents import TIMELINE, lacks_events
+from .contents import lacks_events
 from .putting_back import has_timeline, put_back, put_timeline
 
 if TYPE_CHECKING:

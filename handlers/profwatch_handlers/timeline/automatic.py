@@ -15,12 +15,12 @@ from ..options import Options
 from ..problems import Problem
 from ..store import Stored
 from ..workspace import Workspace
-from .copying import TIMELINE, as_original
+from .copying import as_original
 from .cut import Cut, TimelineError
 from .index import build_index
 from .members import Member
 from .remarks import NO_TIMELINE, about_events
-from .stored import SPANS
+from .stored import SPANS, TIMELINE
 from .writing import ENGINE_MEMORY, FEW_EVENTS, Timeline
 
 

@@ -13,8 +13,7 @@ from isal import igzip_lib, isal_zlib
 
 from .index import Drawn, Index
 from .selection import Selection
-
-TIMELINE = "timeline.json.gz"
+from .stored import TIMELINE
 
 _READ_BYTES = 1_000_000
 #: With less, threads spend their time handing each other the GIL.

@@ -2,6 +2,9 @@
 
 from ..tables import EVENTS, Table, columns
 
+#: The automatic timeline, in the folder of a result or of a job.
+TIMELINE = "timeline.json.gz"
+
 SPANS = Table(
     "timeline_spans",
     "A trace's asynchronous spans, and those that never end, as complete slices.",
