@@ -107,6 +107,7 @@ def test_a_restart_reads_nothing_again_and_finds_what_came_meanwhile(tmp_path):
     capture(daemon.root, "b_ascend_pt", 1)
     with daemon:
         daemon.finished(2)
+        eventually(lambda: "b_ascend_pt is done" in daemon.log)  # it is counted after its commit
         assert daemon.metric("profwatch_parses_total") == 1
         assert daemon.value("SELECT max(reads) FROM files") == 1
 

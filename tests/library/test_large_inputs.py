@@ -2,12 +2,13 @@
 
 import gzip
 
+import duckdb
 import numpy as np
 import pytest
 
 from profwatch_handlers import engine, pipeline, sorting, writer
 from profwatch_handlers.findings import sweep
-from profwatch_handlers.readers.database import beside
+from profwatch_handlers.readers.database import beside, framework
 from profwatch_handlers.synthetic import HostBound, Job, write_rank
 from profwatch_handlers.synthetic.database import write_database_rank
 from profwatch_handlers.tables import EVENTS
@@ -56,6 +57,20 @@ def test_a_large_profile_on_two_cores_gives_the_same_result(tmp_path, monkeypatc
     for table in ("events", "kernels"):
         assert large.rows(f"FROM {table}") == plain.rows(f"FROM {table}")
     assert drawn(large) == drawn(plain)
+
+
+def test_a_fault_on_the_second_core_costs_no_more_than_on_the_first(tmp_path, monkeypatch):
+    def fail(tracks):
+        raise duckdb.ConversionException("impossible")
+
+    write_database_rank(Job(ranks=2, steps=2, layers=2), 0, tmp_path / "root")
+    [profile] = (tmp_path / "root").iterdir()
+    monkeypatch.setattr(framework, "_write_pairs", fail)
+    monkeypatch.setattr(beside, "_SIZES", ANY_SIZE)
+    plain, shared = parse(profile, tmp_path), parse(profile, tmp_path, cores=2)
+    assert "damaged" in [problem.code for problem in plain.manifest.problems]
+    assert shared.manifest.problems == plain.manifest.problems
+    assert shared.rows("FROM events") == plain.rows("FROM events")
 
 
 def test_kernels_are_drawn_beside_the_summaries_only_once_they_are_complete(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ DRIVER = needs.REPOSITORY / "tests/fuzz/fuzz_core.c"
 SEEDS = [
     r't{"ph":"X","name":"é\u00e9\ud83d\ude00","pid":-1,"ts":"1.5","dur":2,"s":null}'.encode(),
     r't{"ts": 1, "args": {"a": [true, false, -1.5e+3, "\u001f\\汉"]}}, {"name": ""}'.encode(),
-    ',汉,"""1,2""",YES,0.25,65535,1.5\t,x\r\n"a\nb",,NO,-1e-5,7,N/A,\n'.encode(),
+    ',汉,"""1,2""",YES,0.25,65535,1.5\t,x\r\n"a\nb",,NO,-1e-5,7,N/A,\r\n'.encode(),
     b'n1,"-2",null',
 ]
 
@@ -42,6 +42,7 @@ def reloaded():
     native.load.cache_clear()
 
 
-def test_a_build_of_other_sources_is_not_used(monkeypatch, reloaded):
-    monkeypatch.setattr(native, "_INTERFACE", 0)
+@pytest.mark.parametrize(("name", "value"), [("_INTERFACE", 0), ("_FUNCTIONS", {"new": (None,)})])
+def test_a_build_of_other_sources_is_not_used(monkeypatch, reloaded, name, value):
+    monkeypatch.setattr(native, name, value)
     assert native.load() is None

@@ -1,7 +1,6 @@
 """Our Parquet files, as two independent readers see them."""
 
 import json
-from contextlib import closing
 
 import duckdb
 import pyarrow.parquet
@@ -15,8 +14,7 @@ from support import needs
 
 @pytest.fixture
 def reader():
-    with closing(Reader(needs.compiled_core())) as reader:
-        yield reader
+    return Reader(needs.compiled_core())
 
 
 def both(path):

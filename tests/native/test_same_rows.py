@@ -32,7 +32,7 @@ def compare(name, data, **options):
         ours = read(name, data, **options)
     if write.called:
         theirs = read(name, data, compiled=False, **options)
-        for event in ours["events"] + theirs["events"]:  # DuckDB spells some fractions anew
+        for event in ours["events"] + theirs["events"]:  # DuckDB spells some numbers anew
             event["args"] = event["args"] and json.loads(event["args"], object_pairs_hook=list)
         assert repr(ours) == repr(theirs), data
     return write.called
@@ -115,6 +115,9 @@ def test_a_cell_of_a_kernel(cells, column, value):
         *({"aic_mac_ratio": text} for text in ("nan", "1e999", "0x10", "1,5", ".", "\t")),
         *({"Type": text} for text in ('a"b', '"a"b', '"a', "a\0", "a\rb", "\udcff", '"\udcff"')),
         {"Task ID": str(2**62)},
+        {"Duration(us)": str(10**15)},
+        {"Name": "\ufeffa"},
+        {"Type": "a\r\nTotal,2,"},
         {"HF32 Eligible": "maybe"},
         {"Name": "", "Duration(us)": ""},
     ],

@@ -150,7 +150,7 @@ def test_a_daemon_prunes_by_itself_even_under_the_floor_of_free_space(site):
         eventually(lambda: site.metric("profwatch_stored_bytes", kind="events") == 0)
         after = sum(stored(site).values())
         assert site.metric("profwatch_stored_bytes") == after
-        assert site.metric("profwatch_pruned_bytes_total") == before - after
+        eventually(lambda: site.metric("profwatch_pruned_bytes_total") == before - after)
 
 
 def test_events_do_not_make_room_for_a_timeline_that_is_only_too_new_to_go(site):

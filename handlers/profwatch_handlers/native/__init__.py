@@ -37,11 +37,9 @@ def load() -> ctypes.CDLL | None:
     """None if it was not built, or not from these sources."""
     try:
         core = ctypes.CDLL(str(_PATH))
-    except OSError:
+        for name, (result, *arguments) in _FUNCTIONS.items():
+            function = getattr(core, name)
+            function.restype, function.argtypes = result, arguments
+        return core if core.core_interface() == _INTERFACE else None
+    except (OSError, AttributeError):
         return None
-    if core.core_interface() != _INTERFACE:
-        return None
-    for name, (result, *arguments) in _FUNCTIONS.items():
-        function = getattr(core, name)
-        function.restype, function.argtypes = result, arguments
-    return core

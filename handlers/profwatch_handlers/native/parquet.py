@@ -16,11 +16,6 @@ from numpy.typing import NDArray
 
 from .thrift import TRUE, Value, binary, i32, i64, listed, struct, varint
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 #: The code of NULL.
 NO_VALUE = 2**32 - 1
 
@@ -83,6 +78,11 @@ def write(target: Path, rows: int, columns: Iterable[tuple[str, str, Coded]]) ->
 
 class _File:
     def __init__(self) -> None:
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+
         self.data = bytearray(_MAGIC)
         #: The size that the pages would have without compression.
         self.unpacked = 0
@@ -122,7 +122,7 @@ class _File:
         return struct({2: i64(0), 3: struct(about)})
 
     def _page(self, kind: Value, details: dict[int, Value], body: bytes | memoryview) -> None:
-        packed = self._compressor.compress(body, zstd.ZstdCompressor.FLUSH_FRAME)
+        packed = self._compressor.compress(body, self._compressor.FLUSH_FRAME)
         _, header = struct({1: kind, 2: i32(len(body)), 3: i32(len(packed)), **details})
         self.data += header
         self.data += packed

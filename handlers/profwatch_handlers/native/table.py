@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import weakref
 from collections.abc import Sequence
 from ctypes import POINTER, c_int, c_int64, c_size_t, c_void_p
 from enum import IntEnum
@@ -55,9 +56,8 @@ class Reader:
         self._table = core.table_new()
         if not self._table:
             raise MemoryError
-
-    def close(self) -> None:
-        self._core.table_free(self._table)
+        # Not by a `close`: after an interrupt, another thread may still be reading into it.
+        weakref.finalize(self, core.table_free, self._table).atexit = False
 
     def read_trace(self, events: memoryview, depth: int) -> int | None:
         """The columns are those of `events`."""
@@ -69,7 +69,7 @@ class Reader:
         return self._count(read(self._table, *_span(lines), ord(delimiter), cells, len(cells)))
 
     def column(self, number: int) -> Coded:
-        """It lies in the core's memory, and is valid only until the next call that reads."""
+        """It lies in the core's memory, and is valid until this reader reads again or is gone."""
         column = _Column.from_address(self._core.table_column(self._table, number))
         codes = np.frombuffer(_view(column.codes, 4 * self._rows), np.uint32)
         entries = _view(column.entries, column.size)

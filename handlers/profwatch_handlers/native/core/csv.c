@@ -28,6 +28,8 @@ typedef struct {
     bool known;
 } Memo;
 #define MEMOS 1024
+/* DuckDB refuses such a duration, and so leaves its piece to the careful route. */
+#define LONGEST 1000000000000000000
 
 /* Up to a delimiter or the end of a line. */
 static inline const byte *read_bare(const byte *at, const byte *end, byte delimiter) {
@@ -91,6 +93,7 @@ static inline bool put_scaled(const Cell *cell, Column *column, size_t row, Span
     int64_t value;
     if (read_scaled(text.first, text.end, cell->places, &value) != text.end) return false;
     if (cell->take == MOMENT) return append_number(column, row, value);
+    if (cell->places && llabs(value) >= LONGEST) return false;
     for (int n = 0; n < cell->unknown_count; n++)
         if (value == cell->unknown[n]) return true;
     return put_number(column, row, value);
@@ -149,7 +152,7 @@ static inline const byte *recall_cell(Table *table, const Cell *cell, Column *co
 }
 
 static const byte *read_row(Table *table, const Cell *cells, Memo *memos, const byte *at,
-                            const byte *end, byte delimiter) {
+                            const byte *end, byte delimiter, bool crlf) {
     bool identified = false, required = false;
     if (*at == '\n' || *at == '\r') return NULL;
     for (size_t n = 0, width = table->width; n < width; n++) {
@@ -161,7 +164,7 @@ static const byte *read_row(Table *table, const Cell *cells, Memo *memos, const 
             identified |= column->codes[table->rows] != NO_VALUE;
         }
         bool last = n + 1 == width;
-        if (last && at < end && *at == '\r') at++;
+        if (last && crlf && (at == end || *at++ != '\r')) return NULL;
         if (at == end || *at++ != (last ? '\n' : delimiter)) return NULL;
     }
     table->rows++;
@@ -172,11 +175,14 @@ static const byte *read_row(Table *table, const Cell *cells, Memo *memos, const 
 EXPORT int64_t read_csv(Table *table, const byte *at, size_t size, byte delimiter,
                         const Cell *cells, size_t width) {
     const byte *end = at + size;
+    /* A mark of byte order, or lines that end in two ways, show that someone has edited it. */
+    if (size >= 3 && !memcmp(at, "\xEF\xBB\xBF", 3)) return REFUSED;
+    bool crlf = size >= 2 && end[-2] == '\r';
     if (!width || !begin_piece(table, width, size)) return REFUSED;
     Memo *memos = calloc(width * MEMOS, sizeof(Memo));
     if (!memos) return REFUSED;
     while (at && at < end)
-        at = begin_row(table) ? read_row(table, cells, memos, at, end, delimiter) : NULL;
+        at = begin_row(table) ? read_row(table, cells, memos, at, end, delimiter, crlf) : NULL;
     free(memos);
     return at ? (int64_t)table->rows : REFUSED;
 }

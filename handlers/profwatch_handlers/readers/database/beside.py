@@ -39,27 +39,28 @@ class Beside:
         tables, reading = self._tracks.tables, self._tracks.tables.reading
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         _send(tables.db, needs, folder)
-        writers: list[TableWriter] = []
+        begun: list[Tracks] = []
 
-        def work() -> tuple[int, Tracks]:
+        def work() -> int:
             """With an engine and a copy of the database to itself, it shares nothing."""
             with closing(connect(folder, reading.options)) as db:
-                writers.append(out := TableWriter(db, folder, folder, reading.inventory.size))
+                out = TableWriter(db, folder, folder, reading.inventory.size)
                 with staging(replace(reading, out=out, advance=lambda size: None)) as own:
+                    begun.append(tracks := Tracks(own))
                     names.prepare(own)
                     _receive(own, needs, folder)
-                    if count := job(tracks := Tracks(own)):
+                    if count := job(tracks):
                         _send(db, gives, folder)
-                    return count, tracks
+                    return count
 
         done = self._pool.submit(work)
 
         def take_over() -> int:
             done.exception()
-            for out in writers:  # what was written before a fault is kept too
-                reading.out.take_over(out)
-            count, named = done.result()
-            self._tracks.take_names(named)
+            for tracks in begun:  # what was written before a fault is kept too
+                reading.out.take_over(tracks.tables.reading.out)
+                self._tracks.take_names(tracks)
+            count = done.result()
             _receive(tables, gives if count else (), folder)
             return count
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -49,8 +49,8 @@ class Lane:
 @contextmanager
 def open_lane(db: Database, options: Options) -> Iterator[Lane]:
     core = native.chosen(options)
-    with open(os.memfd_create("piece"), "wb") as memory, ExitStack() as stack:
-        yield Lane(db, memory, stack.enter_context(closing(Reader(core))) if core else None)
+    with open(os.memfd_create("piece"), "wb") as memory:
+        yield Lane(db, memory, Reader(core) if core else None)
 
 
 def write_parquet(db: Database, query: str, target: Path) -> tuple[int, bool]:
