@@ -32,7 +32,7 @@ lint: $(READY)
 clean:
 	rm -rf .venv build dist .mypy_cache .pytest_cache .ruff_cache .hypothesis $(CORE)/*.so
 
-$(READY): pyproject.toml setup.py $(wildcard $(CORE)/*.[ch]) | $(BIN)/pip
+$(READY): pyproject.toml $(wildcard setup.py $(CORE)/*.[ch]) | $(BIN)/pip
 	$(BIN)/python -m pip install --disable-pip-version-check -e '.[dev]'
 	touch $@
 

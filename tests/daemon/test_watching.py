@@ -116,7 +116,7 @@ def test_an_overflow_is_counted_and_made_good_by_a_sweep(tmp_path):
     most = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
     with Daemon(tmp_path, EVENTS) as daemon:
         eventually(lambda: daemon.metric("profwatch_last_sweep_timestamp_seconds"))
-        daemon.process.send_signal(signal.SIGSTOP)
+        daemon.suspend()
         for number in range(most + 100):
             os.close(os.open(daemon.root / f"log{number % 2}", os.O_CREAT | os.O_WRONLY))
         capture(daemon.root)

@@ -28,7 +28,7 @@ def test_whatever_happens_during_an_overflow_is_made_good(tmp_path):
     with Daemon(tmp_path, EVENTS) as daemon:
         changed, moved, deleted = (capture(daemon.root, n, s) for s, n in enumerate("abc"))
         daemon.finished(3)
-        daemon.process.send_signal(signal.SIGSTOP)
+        daemon.suspend()
         for number in range(most + 100):
             os.close(os.open(daemon.root / f"log{number % 2}", os.O_CREAT | os.O_WRONLY))
         new = capture(daemon.root / "new" / "deep", seed=3)

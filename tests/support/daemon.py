@@ -102,6 +102,11 @@ class Daemon:
         finally:
             process.kill()
 
+    def suspend(self):
+        """Until SIGCONT. Its other threads run on until one has taken the signal, so this waits."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
     def __enter__(self):
         return self if self.process else self.start()
 
