@@ -14,7 +14,7 @@ from typing import Any
 
 from profwatch_handlers.synthetic import Job, write_rank
 
-from .measure import Usage, interleave, profwatch
+from .measure import Usage, interleave, measure
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 TRACE = "ASCEND_PROFILER_OUTPUT/trace_view.json"
@@ -76,11 +76,14 @@ class Bench:
 
         return self.input(f"{'tiled' if tool.exists() else 'generated'}-{times}x{ranks}", make)
 
-    def scan(self, root: Path, state: Path | None = None) -> Usage:
+    def scan(self, root: Path, state: Path | None = None, *, compiled: bool = True) -> Usage:
         """A first scan. Its state is kept only if it is named."""
         folder = state or self.fresh()
         shutil.rmtree(folder, ignore_errors=True)
-        usage = profwatch("scan", root, "--state", folder)
+        setting = f"PROFWATCH_PARSING_COMPILED={str(compiled).lower()}"
+        usage = measure(
+            "env", setting, sys.executable, "-m", "profwatch", "scan", root, "--state", folder
+        )
         if state is None:
             shutil.rmtree(folder)
         return usage
@@ -90,6 +93,12 @@ class Bench:
         done = subprocess.run([*map(str, command), query], check=True, capture_output=True)
         rows: list[dict[str, Any]] = json.loads(done.stdout)
         return rows
+
+    def same_without_core(self, what: str, table: str, state: Path, without: Path) -> None:
+        """Every cell of a table of event data, as two states hold it."""
+        query = f"SELECT count(*) AS n, sum(hash(t))::VARCHAR AS cells FROM {table} t"
+        ours, theirs = (self.sql(each, query, "--profile", 1) for each in (state, without))
+        self.same(f"{what}: {table} with and without the compiled core", ours, theirs)
 
     def race(
         self, title: str, contenders: Mapping[str, Callable[[], Usage]], rounds: int | None = None

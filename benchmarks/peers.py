@@ -37,7 +37,7 @@ rows = [[*key, count, round(low * 1000), round(high * 1000)] for key, count, _, 
 json.dump(sorted(rows), open(sys.argv[2], "w"))
 """
 
-#: The floor of a kernel table: stores its cells, and neither checks nor sums them.
+#: Stores the cells of a kernel table, and neither checks nor sums them.
 BARE_CONVERSION = """
 import duckdb, sys
 duckdb.read_csv(sys.argv[1], na_values=["N/A"]).to_parquet(sys.argv[2])

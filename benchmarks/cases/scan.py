@@ -19,11 +19,12 @@ _PERFETTO = Path(__file__).resolve().parents[2] / "tests/support/perfetto_engine
 
 
 def run(bench: Bench) -> None:
-    root, state = bench.tiled(), bench.fresh()
+    root, state, without = bench.tiled(), bench.fresh(), bench.fresh()
     trace = root / "rank0_ascend_pt" / TRACE
     contenders = {
         "`json.load`": lambda: python(peers.JSON_LOAD, trace),
         "`profwatch scan`": lambda: bench.scan(root, state),
+        "The same without the compiled core": lambda: bench.scan(root, without, compiled=False),
         "A bare scan of the bytes": lambda: python(peers.BARE_SCAN, trace),
         "`json.load` and `json.dump`": lambda: python(
             peers.JSON_LOAD_AND_DUMP, trace, bench.scratch / "dump"
@@ -42,6 +43,7 @@ def run(bench: Bench) -> None:
         row["ph"]: (row["n"], int(row["ns"])) for row in bench.sql(state, query, "--profile", 1)
     }
     bench.same("scan: number and exact times of the events", stored, _by_phase(trace))
+    bench.same_without_core("scan", "events", state, without)
 
 
 def _by_phase(trace: Path) -> dict[str, tuple[int, int]]:
