@@ -8,11 +8,12 @@ import pytest
 
 from profwatch_handlers import engine, pipeline, sorting, writer
 from profwatch_handlers.findings import sweep
-from profwatch_handlers.readers.database import beside, framework
+from profwatch_handlers.readers.database import beside, framework, overlap
 from profwatch_handlers.synthetic import HostBound, Job, write_rank
 from profwatch_handlers.synthetic.database import write_database_rank
 from profwatch_handlers.tables import EVENTS
 from profwatch_handlers.threads import map_ahead
+from support.databases import alter, database_rank
 from support.results import parse
 
 ANY_SIZE = range(2**62)
@@ -71,6 +72,19 @@ def test_a_fault_on_the_second_core_costs_no_more_than_on_the_first(tmp_path, mo
     assert "damaged" in [problem.code for problem in plain.manifest.problems]
     assert shared.manifest.problems == plain.manifest.problems
     assert shared.rows("FROM events") == plain.rows("FROM events")
+
+
+@pytest.mark.parametrize("at_once", [1, 7])
+def test_overlap_is_the_same_wherever_a_devices_work_is_cut(tmp_path, monkeypatch, at_once):
+    truth, database = database_rank(tmp_path / "root", Job(ranks=2, steps=1, layers=1))
+    alter(database, "UPDATE TASK SET deviceId = 5 WHERE rowid % 3 = 0")
+    query = """
+        SELECT p.device, e.name, ts_ns, dur_ns FROM events e JOIN processes p USING (pid)
+        WHERE role = 'overlap' AND ph = 'X' ORDER BY ALL"""
+    whole = parse(truth.path, tmp_path).rows(query)
+    assert len({device for device, *_ in whole}) == 2
+    monkeypatch.setattr(overlap, "_AT_ONCE", at_once)
+    assert parse(truth.path, tmp_path).rows(query) == whole
 
 
 def test_kernels_are_drawn_beside_the_summaries_only_once_they_are_complete(tmp_path, monkeypatch):

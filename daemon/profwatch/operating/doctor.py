@@ -50,9 +50,7 @@ def _with_jobs(verdicts: Iterator[Verdict], settings: Settings) -> Iterator[Verd
 
 def _check_core(settings: Settings) -> Iterator[Verdict]:
     if settings.parsing.compiled and not native.load():
-        detail = (
-            "The compiled core is not installed, so large profiles take about half as long again."
-        )
+        detail = "The compiled core is not installed, so large profiles take about a third longer."
         yield Verdict("core", "warning", detail, "Install gcc, then install profwatch again.")
 
 

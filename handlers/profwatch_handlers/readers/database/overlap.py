@@ -2,53 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...engine import Database
+from ...sorting import Numbers
+from ..overlap import NAMES, Sweep
 from .tracks import OVERLAP, Tracks
 
-#: A track's name, and when it is on, given the numbers of running kernels and operators.
-_TRACKS = (
-    ("Communication", "{m} > 0"),
-    ("Communication(Not Overlapped)", "{m} > 0 AND {c} = 0"),
-    ("Computing", "{c} > 0"),
-    ("Free", "{c} = 0 AND {m} = 0"),
-)
+_AT_ONCE = 100_000
+_BUSY = """
+    SELECT coalesce(deviceId, 0) AS device, startNs, endNs, computes FROM (
+        SELECT deviceId, startNs, endNs, computes FROM tasks WHERE computes
+        UNION ALL SELECT deviceId, startNs, endNs, false FROM operators
+    )
+    WHERE endNs > startNs ORDER BY device, startNs
+"""
 
 
 def write_overlap(tracks: Tracks) -> None:
-    if not tracks.tables.keep(
-        "edges",
-        """
-        SELECT device, ns, dc, dm, sum(dc) OVER so_far::INTEGER AS c, sum(dm) OVER so_far::INTEGER m
-        FROM (
-            SELECT device, ns, sum(c * sign)::INTEGER AS dc, sum((1 - c) * sign)::INTEGER AS dm
-            FROM (
-                SELECT coalesce(deviceId, 0) AS device, c, unnest([startNs, endNs]) AS ns,
-                       unnest([1, -1]) AS sign
-                FROM (
-                    SELECT deviceId, startNs, endNs, 1 AS c FROM tasks WHERE computes
-                    UNION ALL SELECT deviceId, startNs, endNs, 0 FROM operators
-                )
-                WHERE endNs > startNs
-            )
-            GROUP BY ALL
-        )
-        WINDOW so_far AS (PARTITION BY device ORDER BY ns ROWS UNBOUNDED PRECEDING)
-        """,
-    ):
+    db = tracks.tables.db
+    if not (count := tracks.tables.keep("busy", _BUSY)):
         return
-    pid = tracks.device_pid(OVERLAP, "device")
-    names = "[" + ", ".join(f"'{name}'" for name, _ in _TRACKS) + "]"
+    pid, name = tracks.device_pid(OVERLAP, "device"), f"{list(NAMES)}[tid + 1]"
     tracks.name(
         OVERLAP,
-        f"SELECT {pid}, device, tid, {names}[tid + 1] "
-        f"FROM (SELECT DISTINCT device FROM edges), range({len(_TRACKS)}) tids(tid)",
+        f"SELECT {pid}, device, tid, {name} "
+        f"FROM (SELECT DISTINCT device FROM busy), range({len(NAMES)}) tids(tid)",
     )
-    changes = " UNION ALL ".join(
-        f"SELECT device, {tid} AS tid, ns, {rule.format(c='c', m='m')} AS begins FROM edges "
-        f"WHERE begins <> ({rule.format(c='(c - dc)', m='(m - dm)')})"
-        for tid, (_, rule) in enumerate(_TRACKS)
-    )
-    tracks.write(f"""
-        SELECT 'X' AS ph, {names}[tid + 1] AS name, {pid} AS pid, tid, ns AS ts_ns,
-               lead(ns) OVER (PARTITION BY device, tid ORDER BY ns) - ns AS dur_ns
-        FROM ({changes}) QUALIFY begins AND dur_ns IS NOT NULL
-    """)
+    for slices in _slices(db, count):
+        db.register("slices", slices)
+        try:
+            tracks.write(
+                f"SELECT 'X' AS ph, {name} AS name, {pid} AS pid, tid, ts_ns, dur_ns FROM slices"
+            )
+        finally:
+            db.unregister("slices")
+
+
+def _slices(db: Database, count: int) -> Iterator[dict[str, Numbers]]:
+    sweep = Sweep()
+    for at in range(0, count, _AT_ONCE):
+        # One row more, which tells whether the last device goes on.
+        chunk = db.execute(f"FROM busy WHERE rowid BETWEEN {at} AND {at + _AT_ONCE}").fetchnumpy()
+        devices, starts, ends, computes = map(np.asarray, chunk.values())
+        size, parts = min(_AT_ONCE, count - at), []
+        for rows in np.split(np.arange(size), np.flatnonzero(np.diff(devices[:size])) + 1):
+            device, kinds = devices[rows[0]], (rows[computes[rows]], rows[~computes[rows]])
+            last = device not in devices[rows[-1] + 1 : rows[-1] + 2]
+            slices = sweep.add([starts[k] for k in kinds], [ends[k] for k in kinds], last=last)
+            parts.append(slices | {"device": np.full(len(slices["tid"]), device)})
+            sweep = Sweep() if last else sweep
+        yield {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
