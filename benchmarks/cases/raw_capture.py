@@ -15,19 +15,22 @@ from pathlib import Path
 from profwatch_handlers.synthetic.raw import Capture, write_capture
 
 from ..bench import Bench
-from ..measure import Usage, measure, profwatch
+from ..measure import Usage, interleave, measure, profwatch
 
 KERNELS = 200_000
 
 
-def compare(capture: Capture, scratch: Path, analyser: Sequence[str] = ()) -> dict[str, Usage]:
+def compare(
+    capture: Capture, scratch: Path, analyser: Sequence[str] = (), rounds: int = 1
+) -> dict[str, Usage]:
     """What `profwatch`, and the `analyser` if one is given, each took on the same bytes.
 
     Raises RuntimeError unless each gave every kernel: the analyser exits 0 even after a traceback.
     """
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         profile = write_capture(capture, Path(folder) / "root")
-        usages = {"profwatch": _ours(profile, Path(folder) / "state", capture)}
+        states = (Path(folder) / f"state{number}" for number in range(rounds))
+        usages = interleave({"profwatch": lambda: _ours(profile, next(states), capture)}, rounds)
         if analyser:  # second, since it writes into the capture
             usages["analyser"] = _theirs(profile, analyser, capture)
     return usages
@@ -64,14 +67,14 @@ def _check(who: str, kernels: int, capture: Capture) -> None:
 
 
 def run(bench: Bench) -> None:
-    """One round each: the analyser takes minutes."""
+    """The analyser takes minutes, and so has one round."""
     analyser = shlex.split(bench.analyser or "")
     full = Capture(bench.scaled(KERNELS))
     for title, capture in (
         ("level 1 with counters", full),
         ("level 0", replace(full, level=0, metrics=None)),
     ):
-        usages = compare(capture, bench.scratch, analyser)
+        usages = compare(capture, bench.scratch, analyser, bench.rounds)
         ours = usages["profwatch"]
         if capture is full:
             larger = replace(full, kernels=10 * full.kernels)

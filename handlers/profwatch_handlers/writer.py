@@ -23,8 +23,6 @@ _BATCH_BYTES = 8 * MB
 _SPLIT = {table.name for table in (EVENTS, ADDED_EVENTS, KERNELS)}
 _SMALL_INPUT = 4 * MB
 _SPLITTING = "ROW_GROUPS_PER_FILE 4, OVERWRITE_OR_IGNORE, RETURN_STATS"
-#: The times, ids and arguments of events seldom repeat, so a dictionary is given up early.
-_FEW_ENTRIES = ", DICTIONARY_SIZE_LIMIT 2048"
 
 
 class TableWriter:
@@ -62,7 +60,8 @@ class TableWriter:
         if table.name in self._split:
             return self._write_split(table, copy)
         path = self._next_path(table)
-        return self._keep(table, path, fetch_value(self.db, f"{copy} {literal(path)} ({PARQUET})"))
+        rows = fetch_value(self.db, f"{copy} {literal(path)} ({_options(table)})")
+        return self._keep(table, path, rows)
 
     def write_rows(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> int:
         """Add rows made in Python, in bounded batches. `args` may be a dict."""
@@ -106,8 +105,7 @@ class TableWriter:
     def _write_split(self, table: Table, copy: str) -> int:
         # Apart, so that a query that fails half-way leaves nothing in the result.
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            few = "" if table.name == KERNELS.name else _FEW_ENTRIES
-            copy += f" {literal(folder)} ({PARQUET}, {_SPLITTING}{few})"
+            copy += f" {literal(folder)} ({_options(table)}, {_SPLITTING})"
             files = {Path(name): rows for name, rows, *_ in self.db.execute(copy).fetchall()}
             in_order = sorted(files, key=lambda path: natural(path.name))
             return sum(self.adopt(table, path, files[path]) for path in in_order)
@@ -142,6 +140,11 @@ def link_or_copy(source: Path, target: Path) -> None:
         os.link(source, target)
     except OSError:  # some file systems have no hard links; a real fault recurs in the copy
         shutil.copyfile(source, target)
+
+
+def _options(table: Table) -> str:
+    """The times, ids and arguments of events seldom repeat, so a dictionary is given up early."""
+    return f"{PARQUET}, DICTIONARY_SIZE_LIMIT 2048" if table.columns == EVENTS.columns else PARQUET
 
 
 def _dumps(value: Any) -> str:
