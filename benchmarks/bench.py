@@ -14,7 +14,7 @@ from typing import Any
 
 from profwatch_handlers.synthetic import Job, write_rank
 
-from .measure import Usage, interleave, measure
+from .measure import Usage, interleave, profwatch
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 TRACE = "ASCEND_PROFILER_OUTPUT/trace_view.json"
@@ -80,10 +80,8 @@ class Bench:
         """A first scan. Its state is kept only if it is named."""
         folder = state or self.fresh()
         shutil.rmtree(folder, ignore_errors=True)
-        setting = f"PROFWATCH_PARSING_COMPILED={str(compiled).lower()}"
-        usage = measure(
-            "env", setting, sys.executable, "-m", "profwatch", "scan", root, "--state", folder
-        )
+        setting = str(compiled).lower()
+        usage = profwatch("scan", root, "--state", folder, PROFWATCH_PARSING_COMPILED=setting)
         if state is None:
             shutil.rmtree(folder)
         return usage

@@ -69,5 +69,8 @@ def python(code: str, *arguments: object) -> Usage:
     return measure(sys.executable, "-c", code, *arguments)
 
 
-def profwatch(*arguments: object) -> Usage:
-    return measure(sys.executable, "-m", "profwatch", *arguments)
+def profwatch(*arguments: object, **variables: str) -> Usage:
+    settings = (f"{name}={value}" for name, value in variables.items())
+    return measure(
+        *(["env", *settings] if variables else []), sys.executable, "-m", "profwatch", *arguments
+    )

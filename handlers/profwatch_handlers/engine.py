@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -63,6 +63,16 @@ def without_limit(db: Database, options: Options) -> AbstractContextManager[None
     has to fetch them anew.
     """
     return limited(db, 10**12, options)
+
+
+@contextmanager
+def as_view(db: Database, name: str, arrays: Mapping[str, Any]) -> Iterator[None]:
+    """Lend contiguous NumPy arrays to DuckDB as the columns of a view."""
+    db.register(name, dict(arrays))
+    try:
+        yield
+    finally:
+        db.unregister(name)
 
 
 def literal(text: str | Path) -> str:

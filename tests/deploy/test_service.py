@@ -107,7 +107,7 @@ def test_doctor_reaches_the_daemon_and_notices_when_it_hangs(busy):
         return next(row for row in busy.json("doctor", expect=expect) if row["check"] == "daemon")
 
     assert busy.url in verdict(0)["detail"]
-    busy.process.send_signal(signal.SIGSTOP)
+    busy.suspend()
     try:
         assert "timed out" in verdict(1)["detail"]
     finally:

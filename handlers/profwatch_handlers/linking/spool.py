@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..engine import Database
+from ..engine import Database, as_view
 from ..options import MB, Options
 from ..store import relation
 from ..tables import Table, columns
@@ -62,16 +62,6 @@ class Spool:
             with as_view(self._writer.db, "tuples", arrays):
                 self.add("FROM tuples")
         return self
-
-
-@contextmanager
-def as_view(db: Database, name: str, arrays: Mapping[str, Any]) -> Iterator[None]:
-    """Lend contiguous NumPy arrays to DuckDB as the columns of a view."""
-    db.register(name, dict(arrays))
-    try:
-        yield
-    finally:
-        db.unregister(name)
 
 
 @contextmanager

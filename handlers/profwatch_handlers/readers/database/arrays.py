@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...engine import Database
+from ...engine import Database, as_view
 from .schema import Column, Schema
 
 #: Times beyond it (the year 2116) are no times, and their sums would overflow.
@@ -46,11 +46,8 @@ def store_batch(
     statement = f"{target} FROM ({rows}) WHERE {' AND '.join(timed) or 'true'}"
     if not numbers:
         return int(db.execute(statement, list(arrays.values())).fetchall()[0][0])
-    db.register("batch", numbers)
-    try:
+    with as_view(db, "batch", numbers):
         return int(db.execute(statement).fetchall()[0][0])
-    finally:
-        db.unregister("batch")
 
 
 def _all_numbers(

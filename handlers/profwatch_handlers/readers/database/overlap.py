@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...engine import Database
+from ...engine import Database, as_view
 from ...sorting import Numbers
 from ..overlap import NAMES, Sweep
 from .tracks import OVERLAP, Tracks
@@ -32,13 +32,10 @@ def write_overlap(tracks: Tracks) -> None:
         f"FROM (SELECT DISTINCT device FROM busy), range({len(NAMES)}) tids(tid)",
     )
     for slices in _slices(db, count):
-        db.register("slices", slices)
-        try:
+        with as_view(db, "slices", slices):
             tracks.write(
                 f"SELECT 'X' AS ph, {name} AS name, {pid} AS pid, tid, ts_ns, dur_ns FROM slices"
             )
-        finally:
-            db.unregister("slices")
 
 
 def _slices(db: Database, count: int) -> Iterator[dict[str, Numbers]]:

@@ -33,8 +33,8 @@ class Staging:
         self._connection = connection
         self._size = sum(file.size for file in reading.source.files)
         self._counts: dict[str, int] = {}
-        self._made: list[str] = []
-        self._borrowed: list[str] = []
+        #: Whether each is a `TABLE` or a `VIEW`.
+        self._made: dict[str, str] = {}
         self._definitions = self._read_definitions()
 
     def report(self, code: Code, message: str) -> None:
@@ -70,13 +70,13 @@ class Staging:
 
     def keep(self, name: str, query: str) -> int:
         """Store a query's rows under a name until the database is closed."""
-        self._made.append(name)
+        self._made[name] = "TABLE"
         create = f"CREATE TEMP TABLE {name} AS {query}"
         return self._with_room(lambda: int(fetch_value(self.db, create)))
 
     def borrow(self, name: str, relation: str) -> None:
         """As `keep`, for rows that are read from where they lie."""
-        self._borrowed.append(name)
+        self._made[name] = "VIEW"
         self.db.execute(f"CREATE TEMP VIEW {name} AS FROM {relation}")
 
     def write(self, table: Table, query: str) -> int:
@@ -123,9 +123,7 @@ class Staging:
         self.reading.advance(self._size // 8)
 
     def drop_all(self) -> None:
-        drops = [f"DROP TABLE IF EXISTS {name};" for name in self._made]
-        drops += [f"DROP VIEW IF EXISTS {name};" for name in self._borrowed]
-        if drops:
+        if drops := [f"DROP {kind} IF EXISTS {name};" for name, kind in self._made.items()]:
             self.db.execute("".join(drops))
 
     def _read_definitions(self) -> dict[str, str]:
@@ -147,7 +145,7 @@ class Staging:
         core = native.chosen(self.reading.options)
         for present, count, arrays in self._batches(table, schema.columns):
             if not read:
-                self._made.append(name)
+                self._made[name] = "TABLE"
             target = f"INSERT INTO {name}" if read else f"CREATE TEMP TABLE {name} AS"
             cells = dict(zip(present, arrays, strict=True))
             kept += store_batch(self.db, target, schema, cells, count, core)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import fetch_value
+from ...engine import as_view, fetch_value
 from ...files import FileInfo
-from ...linking.spool import Spool, as_view, spilling_early
+from ...linking.spool import Spool, spilling_early
 from ...reading import Reading
 from ...tables import EVENTS, STEP_MARKS
 from . import tracks

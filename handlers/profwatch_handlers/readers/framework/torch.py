@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ...linking.spool import Spool, as_view, spilling_early
+from ...engine import as_view
+from ...linking.spool import Spool, spilling_early
 from ...problems import Code
 from ...reading import Reading
 from ...tables import EVENTS

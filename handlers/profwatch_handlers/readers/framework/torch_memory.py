@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
+from ...engine import as_view
 from ...files import Inventory
 from ...linking.enclosing import enclosing, through_queue
-from ...linking.spool import Spool, as_view
+from ...linking.spool import Spool
 from ...reading import Reading
 from ...sources import Aspect
 from ...tables import ALLOCATIONS, MEMORY

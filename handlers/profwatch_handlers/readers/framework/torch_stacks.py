@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
-from ...linking.spool import Spool, as_view
+from ...engine import as_view
+from ...linking.spool import Spool
 from ...problems import MISSING_FILE
 from . import layouts, tracks
 from .torch_capture import Capture

@@ -13,7 +13,7 @@ from ...tables import Table
 from .compiled import CompiledRows
 from .content import Bytes
 from .damage import Damage
-from .headers import Column, Field, Layout, sql_type
+from .headers import Column, Field, Layout, further_columns, sql_type
 from .lane import Lane, write_parquet
 from .pieces import Piece
 from .rows import NULLS, TOTAL, RowScan, Shape, split
@@ -105,8 +105,8 @@ class CsvConverter:
         for name, kind in table.columns.items():
             sql = layout.computed.get(name, identifier(name) if name in inner else "NULL")
             outer[name] = f"{'TRY_CAST' if kind == 'BOOLEAN' else 'CAST'}({sql} AS {kind})"
-        further = [name for name in values if name not in layout.columns and name not in outer]
-        outer |= {name: identifier(name) for name in sorted(further)}
+        further = further_columns(layout, table, self._shape.fields)
+        outer |= {name: identifier(name) for name in further}
         return f"""
             SELECT {_aliased(outer)} FROM (SELECT {_aliased(inner)} FROM {rows})
             WHERE {layout.where}"""

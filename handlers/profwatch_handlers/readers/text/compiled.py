@@ -7,7 +7,7 @@ from pathlib import Path
 from ...native import parquet
 from ...native.table import Cell, Reader, Take
 from ...tables import Table
-from .headers import Column, Field, Layout
+from .headers import Column, Field, Layout, further_columns
 from .rows import Shape
 
 #: By a field's kind and the type of its column.
@@ -33,9 +33,7 @@ class CompiledRows:
     def plan(cls, shape: Shape, layout: Layout, table: Table) -> CompiledRows | None:
         if layout.computed or layout.where != "true":
             return None
-        known = {*layout.columns, *table.columns}
-        further = sorted((f.name, f.stored_as) for f in shape.fields if f.name not in known)
-        types = table.columns | dict(further)
+        types = table.columns | further_columns(layout, table, shape.fields)
         if any((field.kind, types.get(field.name)) not in _TAKES for field in shape.fields):
             return None
         return cls(shape, layout, types)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
+
+from ...tables import Table
 
 Kind = Literal["text", "integer", "number", "moment", "duration", "size"]
 
@@ -108,6 +110,12 @@ def find_fields(layout: Layout, header: list[str]) -> list[Field]:
             fields[position] = Field(name, position, kind)
             taken.add(name)
     return list(fields.values())
+
+
+def further_columns(layout: Layout, table: Table, fields: Iterable[Field]) -> dict[str, str]:
+    """The type of each column that is stored after the table's own, in their order."""
+    known = {*layout.columns, *table.columns}
+    return dict(sorted((f.name, f.stored_as) for f in fields if f.name not in known))
 
 
 def number_in(text: str) -> str:
